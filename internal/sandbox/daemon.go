@@ -186,7 +186,7 @@ func down(ctx context.Context, dir string) error {
 		return err
 	}
 	defer unlock()
-	if st.running(ctx) {
+	if st.probe(ctx) == nil {
 		return errors.Join(fmt.Errorf("the process that runs it in %s did not stop", st.dir), askErr)
 	}
 	return st.clear()

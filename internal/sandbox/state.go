@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/stateengine/stateengine/internal/sandbox/process"
@@ -17,6 +18,10 @@ const (
 	privateFolder    = "sandbox.d"
 	// A socket's path holds 103 bytes on macOS, and the longest name needs 15.
 	longestSocketFolder = 88
+	// Not the temporary folder, which may be what made a path so long.
+	aliasParent  = "/tmp"
+	aliasPattern = "stateengine-link-*"
+	aliasLink    = "dir"
 )
 
 // state is a sandbox's folder. All but a few files are in its private folder,
@@ -24,7 +29,7 @@ const (
 type state struct {
 	dir       string
 	temporary bool
-	alias     string // a folder with a link to the private one, if that is too deep for sockets
+	alias     string // a folder with a link to dir, if dir is too deep for sockets
 }
 
 func openState(dir string) (*state, error) {
@@ -36,11 +41,11 @@ func openState(dir string) (*state, error) {
 	if len(st.file("")) <= longestSocketFolder {
 		return st, nil
 	}
-	// The temporary folder is not used, as it may be what made dir so long.
-	if st.alias, err = os.MkdirTemp("/tmp", "stateengine-link-"); err != nil {
+	sweepAliases()
+	if st.alias, err = os.MkdirTemp(aliasParent, aliasPattern); err != nil {
 		return nil, fmt.Errorf("%s is too long a path to hold sockets: %w", dir, err)
 	}
-	if err := os.Symlink(st.file(""), st.socket("")); err != nil {
+	if err := os.Symlink(dir, filepath.Join(st.alias, aliasLink)); err != nil {
 		st.close()
 		return nil, err
 	}
@@ -60,7 +65,7 @@ func (st *state) kubeconfig() string        { return filepath.Join(st.dir, "sand
 
 func (st *state) socket(name string) string {
 	if st.alias != "" {
-		return filepath.Join(st.alias, privateFolder, name)
+		return filepath.Join(st.alias, aliasLink, privateFolder, name)
 	}
 	return st.file(name)
 }
@@ -70,13 +75,13 @@ func (st *state) lock(ctx context.Context) (unlock func(), err error) {
 	return process.Lock(ctx, filepath.Join(st.dir, "sandbox.lock"))
 }
 
-// running reports whether a live process owns the state.
-func (st *state) running(ctx context.Context) bool {
+// probe returns nil if a live process owns the state.
+func (st *state) probe(ctx context.Context) error {
 	conn, err := dialUnix(context.WithoutCancel(ctx), st.socket(controlSocket))
-	if err == nil {
-		_ = conn.Close()
+	if err != nil {
+		return err
 	}
-	return err == nil
+	return conn.Close()
 }
 
 func (st *state) clear() error {
@@ -116,7 +121,7 @@ func (st *state) acquire(ctx context.Context) (*control, error) {
 		return nil, err
 	}
 	defer unlock()
-	if st.running(ctx) {
+	if st.probe(ctx) == nil {
 		return nil, fmt.Errorf("a sandbox is already running in %s", st.dir)
 	}
 	if err := st.clear(); err != nil {
@@ -158,10 +163,21 @@ func sweep(ctx context.Context, parent string) {
 		if err != nil {
 			continue
 		}
-		if !st.running(ctx) {
+		if errors.Is(st.probe(ctx), syscall.ECONNREFUSED) {
 			_ = os.RemoveAll(st.dir)
 		}
 		st.close()
+	}
+}
+
+// sweepAliases removes the aliases that killed processes left, once the folders
+// that they lead to are gone.
+func sweepAliases() {
+	links, _ := filepath.Glob(filepath.Join(aliasParent, aliasPattern, aliasLink))
+	for _, link := range links {
+		if _, err := os.Stat(link); errors.Is(err, os.ErrNotExist) && os.Remove(link) == nil {
+			_ = os.Remove(filepath.Dir(link))
+		}
 	}
 }
 

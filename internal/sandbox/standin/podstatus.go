@@ -42,7 +42,7 @@ func waitingStatus(pod *corev1.Pod, reason, message string) *corev1.PodStatus {
 // the time until that changes by itself, or zero.
 func startedStatus(pod *corev1.Pod, started time.Time, age time.Duration) (*corev1.PodStatus, time.Duration) {
 	// The API keeps whole seconds, and the result must compare equal to what it stored.
-	r := &run{policy: pod.Spec.RestartPolicy, started: metav1.NewTime(started.Truncate(time.Second)), age: age}
+	r := &run{started: metav1.NewTime(started.Truncate(time.Second)), age: age}
 	status := pod.Status.DeepCopy()
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
 
@@ -55,7 +55,7 @@ func startedStatus(pod *corev1.Pod, started time.Time, age time.Duration) (*core
 				s = r.container(c, corev1.RestartPolicyAlways)
 				initialized, ready = s.State.Running != nil, ready && s.Ready
 			} else {
-				s = r.container(c, initPolicy(r.policy))
+				s = r.container(c, initPolicy(pod.Spec.RestartPolicy))
 				initialized = succeeded(s)
 				s.Ready = initialized
 			}
@@ -66,7 +66,7 @@ func startedStatus(pod *corev1.Pod, started time.Time, age time.Duration) (*core
 		c := &pod.Spec.Containers[i]
 		s := waiting(c, "PodInitializing", "")
 		if initialized {
-			s = r.container(c, r.policy)
+			s = r.container(c, pod.Spec.RestartPolicy)
 		}
 		ready = ready && s.Ready
 		status.ContainerStatuses = append(status.ContainerStatuses, s)
@@ -100,7 +100,6 @@ func killedStatus(pod *corev1.Pod) *corev1.PodStatus {
 
 // run is one look at the containers of a started pod.
 type run struct {
-	policy  corev1.RestartPolicy
 	started metav1.Time
 	age     time.Duration
 	again   time.Duration
