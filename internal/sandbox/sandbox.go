@@ -142,6 +142,9 @@ func (s *Sandbox) start(ctx context.Context, opts Options) (err error) {
 	}); err != nil {
 		return err
 	}
+	if err := s.await(ctx, programs.APIServer, func() error { return hostDeletionRefused(ctx, s.client) }); err != nil {
+		return err
+	}
 	close(s.control.ready)
 	return nil
 }
