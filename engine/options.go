@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	defaultTimeout     = 5 * time.Minute
+	defaultParallelism = 32
+)
+
+// Options configure an [Engine]. The zero Options are safe: nothing foreign is
+// taken over, and nothing is recreated, and no data deleted, unless its node says so.
+type Options struct {
+	// Recreate makes every node of a built-in kind that sets no state recreate-aware.
+	Recreate bool
+	// Adopt lets every node take over an object that someone else made.
+	Adopt bool
+	// AllowDataLoss lets recreate, prune and destroy delete data.
+	AllowDataLoss bool
+	// AllowEmpty lets Plan and Apply take a graph with no objects, which prunes everything.
+	AllowEmpty bool
+	// NoPrune leaves the objects that have left the graph, and keeps track of them.
+	NoPrune bool
+	// SkipHooks runs no Should, Before or After hook, and forgives those still owed.
+	SkipHooks bool
+	// Only limits a run to the nodes or groups with these ids; a node may also
+	// be given as Kind/name or Kind/namespace/name. They do not wait for the
+	// others, and nothing is pruned.
+	Only []string
+
+	// Timeout is the timeout of nodes that set none, and bounds the wait for
+	// another run's lock. The default is five minutes.
+	Timeout time.Duration
+	// Parallelism is the most nodes that are stepped at once. The default is 32.
+	Parallelism int
+	// Revision is recorded in the inventory once the whole graph is ready.
+	Revision string
+
+	// Cache serves the reads of Reconcile: typically a manager's GetCache().
+	// Whatever would lead to a write is read again from the API server.
+	Cache client.Reader
+	// APIReader reads straight from the API server. Set it if the engine's
+	// client reads from a cache, as a manager's does: GetAPIReader().
+	APIReader client.Reader
+
+	// Approve is shown the plan before Apply or Destroy writes anything, and
+	// again if the plan changes before the lock is taken. An error stops the
+	// run. A run that was approved makes no delete or recreate beyond its plan.
+	Approve func(ctx context.Context, plan *Plan) error
+	// OnEvent is told of progress. Within one run its calls never overlap, and the run waits for each.
+	OnEvent func(Event)
+	// Logger gets the events too, at verbosity 1.
+	Logger logr.Logger
+}

@@ -1,0 +1,89 @@
+package graph
+
+import (
+	"errors"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stateengine/stateengine/internal/model"
+	"github.com/stateengine/stateengine/internal/object"
+)
+
+// ErrUnknown is returned by [Values.Live] in a plan, for a dependency that the
+// plan would change. A function that gets it returns it, wrapped or not.
+var ErrUnknown = model.ErrUnknown
+
+// Values gives a node the live objects of its dependencies.
+type Values struct{ read model.Values }
+
+// Live fills into with the live object of a node that this one depends on,
+// directly or through a group. With [ErrUnknown], into holds the part that is
+// known already. A dependency that is absent or has left the graph is an error.
+func (v Values) Live(dependency *Node, into client.Object) error {
+	if v.read == nil {
+		return errors.New("there are no values outside a run")
+	}
+	return v.read(dependency.model(), into)
+}
+
+// Build completes the node's object from its dependencies' live objects, once
+// they are ready. build edits a copy of the registered object, must be pure,
+// and cannot change the object's kind, namespace or name.
+//
+// When build returns [ErrUnknown], the plan shows the object as far as it was
+// built; set string fields to resource.Unknown to mark the gaps. What a node
+// builds after reading a Secret is redacted like the Secret.
+func Build[T client.Object](build func(values Values, obj T) error) Option {
+	return Option{func(n *model.Node) {
+		n.Build = func(read model.Values, u *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+			obj, err := as[T](u)
+			if err != nil {
+				return nil, err
+			}
+			buildErr := build(Values{read}, obj)
+			built, err := object.From(obj)
+			if err != nil {
+				return nil, err
+			}
+			return built, buildErr
+		}
+	}}
+}
+
+// When includes the node only while condition holds. Otherwise the node has
+// left the graph: its object is pruned and edges to it are dropped. condition
+// must be pure.
+func When(condition func(values Values) (bool, error)) Option {
+	return Option{func(n *model.Node) {
+		n.When = func(read model.Values) (bool, error) { return condition(Values{read}) }
+	}}
+}
+
+// ReadyWhen replaces the rule by which the object is ready. It is asked only
+// once any observedGeneration in the status is current.
+func ReadyWhen[T client.Object](ready func(live T) (bool, error)) Option {
+	return Option{func(n *model.Node) { n.ReadyWhen = predicate(ready) }}
+}
+
+// FailWhen replaces the rule by which the object has failed.
+func FailWhen[T client.Object](failed func(live T) (bool, error)) Option {
+	return Option{func(n *model.Node) { n.FailWhen = predicate(failed) }}
+}
+
+func predicate[T client.Object](f func(T) (bool, error)) func(*unstructured.Unstructured) (bool, error) {
+	return func(u *unstructured.Unstructured) (bool, error) {
+		live, err := as[T](u)
+		if err != nil {
+			return false, err
+		}
+		return f(live)
+	}
+}
+
+func as[T client.Object](u *unstructured.Unstructured) (T, error) {
+	var like T
+	obj, err := object.As(u, like)
+	typed, _ := obj.(T)
+	return typed, err
+}

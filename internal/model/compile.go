@@ -1,0 +1,245 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/go-multierror"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// ErrNotServed is what Env.Namespaced returns for a kind that the cluster lacks.
+var ErrNotServed = errors.New("the cluster does not serve this kind")
+
+// Env is what compiling can learn from a cluster. The zero Env needs none.
+type Env struct {
+	Scheme *runtime.Scheme
+	// Namespaced tells a kind's scope. Any error but ErrNotServed ends the compile.
+	Namespaced func(schema.GroupVersionKind) (bool, error)
+}
+
+// Vertex is a compiled node.
+type Vertex struct {
+	*Node
+	// Index is the vertex's place in Compiled.Vertices.
+	Index int
+	ID    resource.ID
+	GVK   schema.GroupVersionKind
+	// Desired is the registered object in normal form, with its namespace.
+	Desired *unstructured.Unstructured
+	Ignored []object.Pointer
+	// Definition is the graph's own CRD for the kind, and Unserved tells that
+	// the cluster does not serve the kind yet.
+	Definition *Vertex
+	Unserved   bool
+
+	Edges []Edge
+	// Awaited tells that a node explicitly depends on this one.
+	Awaited bool
+	// Within are the groups of an object, and Members the objects of a group.
+	Within, Members []*Vertex
+	// Rank orders deletion: a higher rank goes first.
+	Rank int
+}
+
+// Edge leads to a dependency. An inferred one waits only until it is present.
+type Edge struct {
+	To       *Vertex
+	Inferred bool
+}
+
+// Label is what people call the vertex: its id, or else its object.
+func (v *Vertex) Label() string {
+	if v.Name != "" {
+		return v.Name
+	}
+	return v.ID.String()
+}
+
+// Subject begins an error about the vertex.
+func (v *Vertex) Subject() string {
+	subject := v.ID.String()
+	if v.IsGroup || v.ID.Kind == "" || v.ID.Name == "" {
+		subject = strings.TrimSpace("node " + cmp.Or(v.Name, v.ID.Kind))
+	}
+	if v.Source != "" {
+		return v.Source + ": " + subject
+	}
+	return subject
+}
+
+// Compiled is a valid graph.
+type Compiled struct {
+	Name, Namespace string
+	Owner           client.Object
+	OwnerKind       schema.GroupVersionKind
+	// Vertices has dependencies before their dependents, in a stable order.
+	Vertices []*Vertex
+	// Excluded are the objects whose condition is false and needs no cluster.
+	Excluded []*Vertex
+	ByID     map[resource.ID]*Vertex
+	ByNode   map[*Node]*Vertex
+}
+
+type compiler struct {
+	*Compiled
+	graph    *Graph
+	env      Env
+	problems *multierror.Error
+}
+
+// Compile checks a graph, infers its edges and orders it. The error lists every problem.
+func Compile(g *Graph, env Env) (*Compiled, error) {
+	if g == nil {
+		return nil, errors.New("the graph is nil")
+	}
+	c := &compiler{graph: g, env: env, Compiled: &Compiled{
+		Name: g.Name, Namespace: g.HomeNamespace(), Owner: g.Owner,
+		ByID: make(map[resource.ID]*Vertex, len(g.Nodes)), ByNode: make(map[*Node]*Vertex, len(g.Nodes)),
+	}}
+	c.checkGraph()
+	for _, n := range g.Nodes {
+		c.addVertex(n)
+	}
+	if err := c.resolveScopes(); err != nil {
+		return nil, err
+	}
+	c.checkVertices()
+	c.linkExplicit()
+	c.checkCycles()
+	if c.problems != nil {
+		return nil, Problems(c.problems.Errors...)
+	}
+	c.linkInferred()
+	c.order()
+	return c.Compiled, nil
+}
+
+// HomeNamespace is the namespace of the inventory and of objects that name none.
+func (g *Graph) HomeNamespace() string {
+	if g.Namespace == "" && g.Owner != nil {
+		return cmp.Or(g.Owner.GetNamespace(), "default")
+	}
+	return cmp.Or(g.Namespace, "default")
+}
+
+// Problems joins independent errors, one to a line, or returns nil for none.
+func Problems(errs ...error) error {
+	joined := multierror.Append(nil, errs...)
+	joined.ErrorFormat = func(errs []error) string {
+		if len(errs) == 1 {
+			return errs[0].Error()
+		}
+		var b strings.Builder
+		fmt.Fprintf(&b, "%d problems:", len(errs))
+		for _, err := range errs {
+			b.WriteString("\n  - " + strings.ReplaceAll(err.Error(), "\n", "\n    "))
+		}
+		return b.String()
+	}
+	return joined.ErrorOrNil()
+}
+
+func (c *compiler) problem(v *Vertex, err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, each := range joined.Unwrap() {
+			c.problem(v, each)
+		}
+	} else if err != nil {
+		c.problems = multierror.Append(c.problems, fmt.Errorf("%s: %w", v.Subject(), err))
+	}
+}
+
+func (c *compiler) kindOf(obj client.Object) (gvk schema.GroupVersionKind, err error) {
+	if gvk = obj.GetObjectKind().GroupVersionKind(); gvk.Kind != "" && gvk.Version != "" {
+		return gvk, nil
+	}
+	if _, ok := obj.(runtime.Unstructured); ok {
+		return gvk, errors.New("needs apiVersion and kind")
+	}
+	for _, scheme := range []*runtime.Scheme{c.graph.Scheme, c.env.Scheme, clientgoscheme.Scheme} {
+		if scheme != nil {
+			if gvk, err = apiutil.GVKForObject(obj, scheme); err == nil {
+				return gvk, nil
+			}
+		}
+	}
+	return gvk, fmt.Errorf("the type %T is in no scheme: add it to the client's, pass graph.Scheme, or set its apiVersion and kind", obj)
+}
+
+func (c *compiler) addVertex(n *Node) {
+	v := &Vertex{Node: n}
+	if n.Object != nil {
+		v.Desired = n.Object.DeepCopy()
+		if v.GVK = v.Desired.GroupVersionKind(); v.GVK.Kind == "" || v.GVK.Version == "" {
+			var err error
+			v.GVK, err = c.kindOf(n.Like)
+			v.ID.Kind = v.GVK.Kind
+			c.problem(v, err)
+			v.Desired.SetGroupVersionKind(v.GVK)
+		}
+		v.ID = object.IDOf(v.Desired)
+		c.problem(v, object.Normalize(v.Desired))
+	}
+	c.problem(v, n.Err)
+	c.ByNode[n] = v
+	if n.When != nil && len(n.DependsOn) == 0 {
+		included, err := n.When(func(*Node, client.Object) error {
+			return errors.New("a condition can read only the nodes that its node depends on")
+		})
+		if c.problem(v, err); !included && err == nil {
+			v.Index = -1
+			c.Excluded = append(c.Excluded, v)
+			return
+		}
+	}
+	v.Index = len(c.Vertices)
+	c.Vertices = append(c.Vertices, v)
+}
+
+// resolveScopes gives each object its namespace, or takes it away.
+func (c *compiler) resolveScopes() error {
+	definitions := map[schema.GroupKind]*Vertex{}
+	for _, v := range c.Vertices {
+		if v.ID.GroupKind() == object.CRD && v.State != resource.Absent && !v.IsRef {
+			definitions[schema.GroupKind{Group: object.String(v.Desired, "spec", "group"), Kind: object.String(v.Desired, "spec", "names", "kind")}] = v
+		}
+	}
+	for _, n := range c.graph.Nodes {
+		v := c.ByNode[n]
+		if v.Desired == nil || v.GVK.Kind == "" || v.GVK.Version == "" {
+			continue
+		}
+		v.Definition = definitions[v.ID.GroupKind()]
+		namespaced := !object.ClusterScoped(v.ID.GroupKind())
+		if v.Definition != nil {
+			namespaced = object.String(v.Definition.Desired, "spec", "scope") != "Cluster"
+		}
+		if c.env.Namespaced != nil {
+			switch served, err := c.env.Namespaced(v.GVK); {
+			case errors.Is(err, ErrNotServed):
+				v.Unserved = true
+			case err != nil:
+				return err
+			default:
+				namespaced = served
+			}
+		}
+		v.ID.Namespace = ""
+		if namespaced {
+			v.ID.Namespace = cmp.Or(v.Desired.GetNamespace(), c.Namespace)
+		}
+		v.Desired.SetNamespace(v.ID.Namespace)
+	}
+	return nil
+}

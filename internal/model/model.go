@@ -1,0 +1,104 @@
+// Package model is a graph as the engine sees it: the nodes that were
+// registered, and their compiled form with edges inferred, checked and ordered.
+// It does no I/O.
+package model
+
+import (
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stateengine/stateengine/hooks"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// ErrUnknown reports that a value will be known only once the graph is applied.
+var ErrUnknown = errors.New("known only after apply")
+
+// Graph is a graph as it was registered.
+type Graph struct {
+	Name, Namespace string
+	Owner           client.Object
+	Scheme          *runtime.Scheme
+	Nodes           []*Node
+}
+
+// Values reads the live object of a dependency.
+type Values func(dependency *Node, into client.Object) error
+
+// Node is a node as it was registered.
+type Node struct {
+	Graph  *Graph
+	Name   string
+	Source string
+	// Like has the Go type that was registered, and Object is a copy of it.
+	// Both are nil for a group.
+	Like   client.Object
+	Object *unstructured.Unstructured
+	// Err is a mistake made in registering, which Compile reports.
+	Err error
+
+	IsGroup, IsRef bool
+	Groups         []*Node
+	DependsOn      []*Node
+	Hooks          map[hooks.Point][]hooks.Hook
+
+	State                resource.State
+	Handover             resource.Handover
+	RecreateOnChange     bool
+	Ignore               []string
+	Timeout              time.Duration
+	Keep, Adopt          bool
+	AllowDataLoss        bool
+	NoWait, RollOnChange bool
+	ReadyWhen, FailWhen  func(live *unstructured.Unstructured) (bool, error)
+	When                 func(Values) (bool, error)
+	Build                func(Values, *unstructured.Unstructured) (*unstructured.Unstructured, error)
+}
+
+// GraphHandle and NodeHandle are the underlying types of the public graph.Graph
+// and graph.Node. The engine converts to them to look inside, which users cannot.
+type (
+	GraphHandle struct{ graph Graph }
+	NodeHandle  struct{ node Node }
+)
+
+// Model returns the graph inside the handle, or nil.
+func (h *GraphHandle) Model() *Graph {
+	if h == nil {
+		return nil
+	}
+	return &h.graph
+}
+
+// Model returns the node inside the handle, or nil.
+func (h *NodeHandle) Model() *Node {
+	if h == nil {
+		return nil
+	}
+	return &h.node
+}
+
+// Trait returns the first hook of type T in the chain that hook wraps. It is
+// how the ready-made hooks tell the engine more than the Hook interface does.
+func Trait[T any](hook hooks.Hook) (T, bool) {
+	for {
+		if trait, ok := hook.(T); ok {
+			return trait, true
+		}
+		wrapper, ok := hook.(interface{ Unwrap() hooks.Hook })
+		if !ok {
+			var none T
+			return none, false
+		}
+		hook = wrapper.Unwrap()
+	}
+}
+
+// ObjectHook is the trait of a hook that creates an object.
+type ObjectHook interface {
+	Object() (*unstructured.Unstructured, error)
+}

@@ -1,0 +1,198 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-multierror"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/stateengine/stateengine/hooks"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
+)
+
+const (
+	// maxObjects keeps the inventory within the size of one ConfigMap.
+	maxObjects = 20000
+	// InventoryPrefix begins the name of a graph's inventory and of its Lease.
+	InventoryPrefix = "stateengine."
+)
+
+var points = []hooks.Point{
+	hooks.Mutate, hooks.BeforeChange, hooks.AfterChange,
+	hooks.ShouldCreate, hooks.BeforeCreate, hooks.AfterCreate,
+	hooks.ShouldUpdate, hooks.BeforeUpdate, hooks.AfterUpdate,
+	hooks.ShouldRecreate, hooks.BeforeRecreate, hooks.AfterRecreate,
+	hooks.ShouldDelete, hooks.BeforeDelete, hooks.AfterDelete,
+}
+
+// Pure tells whether hooks at the point run in plans too.
+func Pure(point hooks.Point) bool {
+	return point == hooks.Mutate || strings.HasPrefix(string(point), "should")
+}
+
+func (c *compiler) checkGraph() {
+	fail := func(format string, args ...any) {
+		c.problems = multierror.Append(c.problems, fmt.Errorf(format, args...))
+	}
+	if len(validation.IsDNS1123Subdomain(InventoryPrefix+c.Name)) > 0 {
+		fail("the graph's name %q must be 1 to %d lower-case letters, digits, dots and dashes, with a letter or digit at each end",
+			c.Name, validation.DNS1123SubdomainMaxLength-len(InventoryPrefix))
+	}
+	if len(validation.IsDNS1123Label(c.Namespace)) > 0 {
+		fail("the graph's namespace %q is not a valid namespace name", c.Namespace)
+	}
+	if c.Owner != nil {
+		var err error
+		if c.OwnerKind, err = c.kindOf(c.Owner); err != nil {
+			fail("the graph's owner: %w", err)
+		}
+	}
+	objects := 0
+	for _, n := range c.graph.Nodes {
+		if !n.IsGroup {
+			objects++
+		}
+	}
+	if objects > maxObjects {
+		fail("the graph has %d objects, and the limit is %d: split it", objects, maxObjects)
+	}
+}
+
+func (c *compiler) checkVertices() {
+	names := map[string]*Vertex{}
+	for _, v := range c.Vertices {
+		if first := names[v.Name]; first != nil && v.Name != "" {
+			c.problem(v, fmt.Errorf("the id %q is already that of %s", v.Name, first.Subject()))
+		}
+		names[v.Name] = v
+		c.checkHooks(v)
+		if v.IsGroup {
+			c.problem(v, checkGroup(v))
+		} else if v.Desired != nil {
+			c.checkIdentity(v)
+			c.problem(v, checkOptions(v))
+		}
+	}
+	for _, v := range c.Vertices {
+		home := c.ByID[object.Ref(object.Namespace, "", v.ID.Namespace)]
+		if home != nil && home.State == resource.Absent && v.State != resource.Absent {
+			c.problem(v, errors.New("is wanted in a namespace that the graph gives as absent"))
+		}
+	}
+}
+
+func (c *compiler) checkIdentity(v *Vertex) {
+	switch first := c.ByID[v.ID]; {
+	case v.ID.Name == "":
+		c.problem(v, errors.New("needs metadata.name (generateName is not enough: a later run must find the object again)"))
+	case v.ID.Name == "." || v.ID.Name == ".." || strings.ContainsAny(v.ID.Name+v.ID.Namespace, "/%"):
+		c.problem(v, errors.New(`a name cannot be "." or "..", nor contain "/" or "%"`))
+	case first != nil:
+		c.problem(v, fmt.Errorf("is in the graph twice%s", strings.TrimSuffix(", first at "+first.Source, ", first at ")))
+	case v.ID == object.Ref(object.ConfigMap, c.Namespace, InventoryPrefix+c.Name):
+		c.problem(v, errors.New("is the graph's own inventory"))
+	case v.ID == object.Ref(object.Namespace, "", c.Namespace) && v.State == resource.Absent:
+		c.problem(v, errors.New("holds the graph's inventory, so it cannot be absent: destroy the graph instead"))
+	default:
+		c.ByID[v.ID] = v
+	}
+	// A kind may also come from a node that this one waits for, such as an
+	// operator that installs its own CRDs.
+	mayCome := !object.BuiltIn(v.ID.GroupKind()) && (v.IsRef || len(v.DependsOn) > 0 ||
+		slices.ContainsFunc(v.Groups, func(g *Node) bool { return g != nil && len(g.DependsOn) > 0 }))
+	if v.Unserved && v.State != resource.Absent && !mayCome && !v.defined() {
+		c.problem(v, fmt.Errorf("the cluster does not serve %s in %s, and no CRD in the graph defines it", v.GVK.Kind, v.GVK.GroupVersion()))
+	}
+}
+
+func (v *Vertex) defined() bool {
+	return v.Definition != nil && (v.Definition.Build != nil ||
+		slices.ContainsFunc(object.Items(v.Definition.Desired, "spec", "versions"), func(version *unstructured.Unstructured) bool {
+			return object.String(version, "name") == v.GVK.Version
+		}))
+}
+
+func checkOptions(v *Vertex) error {
+	var errs []error
+	if state, err := resource.ParseState(string(v.State)); v.State != "" && state != v.State {
+		errs = append(errs, cmp.Or(err, fmt.Errorf("write the state %q as %q", v.State, state)))
+	}
+	if v.IsRef && v.State != resource.Exists && v.State != resource.Absent {
+		errs = append(errs, fmt.Errorf("a reference can be exists or absent, not %s", v.State))
+	}
+	if v.RecreateOnChange && v.State != resource.RecreateAware {
+		errs = append(errs, errors.New("recreating on every change needs the state recreate-aware"))
+	}
+	if v.Timeout < 0 {
+		errs = append(errs, errors.New("the timeout is negative"))
+	}
+	kind := v.ID.GroupKind()
+	if _, hasPods := object.TemplatePath(kind); v.RollOnChange && !hasPods {
+		errs = append(errs, errors.New("only a workload can roll when its configuration changes"))
+	}
+	switch v.Handover {
+	case "", resource.Replace:
+	case resource.Overlap:
+		if kind != object.Deployment && kind != object.ReplicaSet {
+			errs = append(errs, errors.New("the handover overlap is for Deployments and ReplicaSets"))
+		}
+	case resource.Roll:
+		if kind != object.Deployment && kind != object.StatefulSet && kind != object.DaemonSet {
+			errs = append(errs, errors.New("the handover roll is for Deployments, StatefulSets and DaemonSets"))
+		}
+	default:
+		errs = append(errs, fmt.Errorf("unknown handover %q: use overlap, roll or replace", v.Handover))
+	}
+	for _, text := range v.Ignore {
+		pointer, err := object.ParsePointer(text)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("ignore: %w", err))
+			continue
+		}
+		if kind == object.Secret && pointer[0] == "stringData" {
+			pointer[0] = "data"
+		}
+		v.Ignored = append(v.Ignored, pointer)
+	}
+	return errors.Join(errs...)
+}
+
+func checkGroup(v *Vertex) error {
+	if v.Name == "" {
+		return errors.New("a group needs an id")
+	}
+	if v.State != "" || v.Handover != "" || len(v.Ignore) > 0 || len(v.Groups) > 0 ||
+		v.RecreateOnChange || v.Keep || v.Adopt || v.AllowDataLoss || v.NoWait || v.RollOnChange ||
+		v.ReadyWhen != nil || v.FailWhen != nil || v.When != nil || v.Build != nil {
+		return errors.New("a group takes only dependencies, a timeout, a source and the Change hooks: put other options on its members")
+	}
+	return nil
+}
+
+func (c *compiler) checkHooks(v *Vertex) {
+	for _, point := range slices.Sorted(maps.Keys(v.Hooks)) {
+		if !slices.Contains(points, point) {
+			c.problem(v, fmt.Errorf("unknown hook point %q", point))
+		} else if v.IsGroup && point != hooks.BeforeChange && point != hooks.AfterChange {
+			c.problem(v, fmt.Errorf("a group has no %s hooks: put them on its members", point))
+		}
+		for _, hook := range v.Hooks[point] {
+			if hook == nil {
+				c.problem(v, fmt.Errorf("a %s hook is nil", point))
+			} else if maker, ok := Trait[ObjectHook](hook); ok {
+				if _, err := maker.Object(); err != nil {
+					c.problem(v, fmt.Errorf("%s hook: %w", point, err))
+				} else if Pure(point) {
+					c.problem(v, fmt.Errorf("a %s hook must be pure, so it cannot run a Job", point))
+				}
+			}
+		}
+	}
+}
