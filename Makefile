@@ -31,8 +31,29 @@ else
 	@echo "The corpus is not there ($(CORPUS)), so it was not run. Name its folder with CORPUS=."
 endif
 
-demo: ## Install and upgrade the example shop in a sandbox
+demo: build ## Install and upgrade the example shop in a sandbox
 	go run ./examples/shop/demo
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+VERSION ?= $(or $(shell git describe --tags --always --dirty 2>/dev/null),devel)
+
+.PHONY: dist
+dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		name=stateengine_$(VERSION)_$${platform%/*}_$${platform#*/}; \
+		echo "Building $$name"; \
+		mkdir -p dist/$$name; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -o dist/$$name/ \
+			-ldflags "-s -w -X $$(go list -m)/cmd/stateengine/internal/cli.release=$(VERSION)" ./cmd/stateengine; \
+		cp -R docs $(wildcard README.md LICENSE) dist/$$name/; \
+		case $$platform in \
+			windows/*) (cd dist && zip -qr $$name.zip $$name) ;; \
+			*) tar -C dist -czf dist/$$name.tar.gz $$name ;; \
+		esac; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) stateengine_* > SHA256SUMS
 
 $(GOLANGCI_LINT):
 	scripts/install-golangci-lint $(GOLANGCI_LINT_VERSION) $@
