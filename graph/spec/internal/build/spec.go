@@ -1,0 +1,134 @@
+package build
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/graph/spec/internal/document"
+	"github.com/stateengine/stateengine/graph/spec/internal/expr"
+	"github.com/stateengine/stateengine/graph/spec/internal/format"
+	"github.com/stateengine/stateengine/graph/spec/internal/manifest"
+)
+
+// maxExpansion bounds the bytes of objects that forEach makes.
+const maxExpansion = 256 << 20
+
+// Spec adds the nodes of a spec.
+func (b *Builder) Spec(spec *format.Spec, vars map[string]any) {
+	b.files, b.handles, b.outlines = map[string][]manifest.Object{}, map[string][]*graph.Node{}, map[string]outline{}
+	scope := expr.Scope{expr.Vars: vars, expr.Graph: map[string]any{"name": b.Graph.Name(), "namespace": b.Graph.Namespace()}}
+	for _, n := range spec.Nodes {
+		b.handles[n.ID] = nil
+		switch {
+		case n.Broken:
+			b.checkDependencies(n)
+		case n.ForEach != nil:
+			b.forEach(n, scope)
+		default:
+			b.handles[n.ID], b.outlines[n.ID] = b.add(b.instance(n, n.ID, scope))
+		}
+		if b.pastLimit(n.At) {
+			return
+		}
+	}
+	b.linkIDs()
+	b.linkAnnotated()
+}
+
+// checkDependencies has the ids checked that a node names, although it is not built.
+func (b *Builder) checkDependencies(n *format.Node) {
+	for _, value := range n.DependsOn {
+		ids, _ := value.Get(nil, &document.Report{})
+		for _, id := range ids {
+			b.links = append(b.links, link{to: expr.Reference{ID: id, At: value.At}})
+		}
+	}
+}
+
+func (b *Builder) pastLimit(at document.Position) bool {
+	switch {
+	case max(b.instances, len(b.members)) > manifest.MaxObjects:
+		b.Report.Addf(at, "the spec makes more than %d objects, which is the limit: split it into several graphs", manifest.MaxObjects)
+	case b.bytes > maxExpansion:
+		b.Report.Addf(at, "forEach makes more than %d MiB of objects, which is the limit", maxExpansion>>20)
+	default:
+		return false
+	}
+	return true
+}
+
+// forEach adds an instance of n for each item, and a group that stands for them all.
+func (b *Builder) forEach(n *format.Node, scope expr.Scope) {
+	items, ok := b.items(n.ForEach, scope)
+	if b.instances += len(items); !ok || b.pastLimit(n.At) {
+		return
+	}
+	all := b.Graph.Group(n.ID, graph.Source(n.At.String()))
+	b.handles[n.ID] = []*graph.Node{all}
+	byKey, byIndex := outlineMap{}, outlineList{}
+	for _, each := range items {
+		scope := maps.Clone(scope)
+		scope[expr.Each] = each
+		id := fmt.Sprintf("%s[%v]", n.ID, each["key"])
+		u := b.instance(n, id, scope)
+		for _, m := range u.members {
+			b.bytes += expr.Size(m.Object.Object)
+		}
+		if u.within = all; b.pastLimit(n.At) {
+			return
+		}
+		handles, shape := b.add(u)
+		b.handles[id] = handles
+		if u.group != nil {
+			b.handles[n.ID] = append(b.handles[n.ID], handles...)
+		}
+		// An instance that is switched off is not there for a loop to meet.
+		if key, named := each["key"].(string); !named {
+			byIndex = append(byIndex, shape)
+		} else if !u.off {
+			byKey[key] = shape
+		}
+	}
+	if b.outlines[n.ID] = byKey; len(byIndex) > 0 {
+		b.outlines[n.ID] = byIndex
+	}
+}
+
+// items returns the value of "each" for every instance. The key is a map's
+// key, the item itself in a list of strings, and else the index.
+func (b *Builder) items(collection *expr.Template, scope expr.Scope) (items []map[string]any, ok bool) {
+	value, err := collection.Render(scope)
+	if b.Report.Add(err); err != nil {
+		return nil, false
+	}
+	add := func(key, value any) {
+		items = append(items, map[string]any{"key": key, "value": value, "index": int64(len(items))})
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			add(key, value[key])
+		}
+	case []any:
+		named := !slices.ContainsFunc(value, func(item any) bool { _, ok := item.(string); return !ok })
+		seen := map[any]bool{}
+		for i, item := range value {
+			if !named {
+				add(int64(i), item)
+				continue
+			}
+			if seen[item] {
+				b.Report.Addf(collection.At, "forEach has %q twice", item)
+				return nil, false
+			}
+			seen[item] = true
+			add(item, item)
+		}
+	default:
+		b.Report.Addf(collection.At, "forEach needs a list or a map, not %s", document.Describe(value))
+		return nil, false
+	}
+	return items, true
+}

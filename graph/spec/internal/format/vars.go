@@ -1,0 +1,89 @@
+package format
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/stateengine/stateengine/graph/spec/internal/document"
+	"github.com/stateengine/stateengine/graph/spec/internal/input"
+)
+
+// variables are values on their way to being bound.
+type variables struct {
+	*document.Parser
+	defaults, values map[string]any
+}
+
+// Bind returns the variables' values: the defaults, then those of each file,
+// then each name=value. A value must have the type of its default.
+func (s *Spec) Bind(files []input.File, assignments []string, parser *document.Parser) map[string]any {
+	v := variables{Parser: parser, defaults: map[string]any{}}
+	for _, declared := range s.Vars {
+		v.defaults[declared.Name] = declared.Default
+	}
+	v.values = maps.Clone(v.defaults)
+	for _, file := range files {
+		for root := range parser.Documents(file.Name, file.Data) {
+			if !root.IsMap() {
+				v.Report.Addf(root.At(), "a file of variables is a map of name: value, not %s", document.Describe(root.Value()))
+			}
+			for _, field := range root.Fields() {
+				v.setNode(field)
+			}
+		}
+	}
+	for _, assignment := range assignments {
+		v.assign(assignment)
+	}
+	for _, declared := range s.Vars {
+		if v.values[declared.Name] == nil {
+			v.Report.Addf(declared.At, "the variable %s has no default: give it with --var %[1]s=VALUE or --var-file", declared.Name)
+		}
+	}
+	return v.values
+}
+
+func (v variables) isText(name string) bool {
+	_, ok := v.defaults[name].(string)
+	return ok
+}
+
+func (v variables) setNode(field document.Field) {
+	if text, ok := field.Value.Text(); ok && v.isText(field.Key) {
+		v.set(field.Key, text, field.At)
+	} else {
+		v.set(field.Key, field.Value.Value(), field.At)
+	}
+}
+
+func (v variables) assign(assignment string) {
+	at := document.Position{File: "--var"}
+	name, text, ok := strings.Cut(assignment, "=")
+	if !ok {
+		v.Report.Addf(at, "expected NAME=VALUE")
+		return
+	}
+	var value any = text
+	if v.defaults[name] != nil && !v.isText(name) {
+		before := v.Report.Count()
+		for root := range v.Documents("--var "+name, []byte(text)) {
+			value = root.Value()
+		}
+		if v.Report.Count() > before {
+			return
+		}
+	}
+	v.set(name, value, at)
+}
+
+func (v variables) set(name string, value any, at document.Position) {
+	switch fallback, declared := v.defaults[name]; {
+	case !declared:
+		v.Report.Addf(at, "the variable %q is not declared in spec.vars%s", name, document.Suggest(name, slices.Sorted(maps.Keys(v.defaults))))
+	case fallback != nil && document.Describe(value) != document.Describe(fallback):
+		v.Report.Addf(at, "the variable %s must be %s, like its default, not %s", name, document.Describe(fallback), document.Describe(value))
+	default:
+		v.values[name] = value
+	}
+}

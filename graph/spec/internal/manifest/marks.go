@@ -1,0 +1,133 @@
+package manifest
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stateengine/stateengine/graph/spec/internal/document"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
+)
+
+const (
+	ownPrefix           = "stateengine.dev/"
+	stateAnnotation     = ownPrefix + "state"
+	dependsOnAnnotation = "config.kubernetes.io/depends-on"
+	waveAnnotation      = "argocd.argoproj.io/sync-wave"
+	argoHookAnnotation  = "argocd.argoproj.io/hook"
+	helmHookAnnotation  = "helm.sh/hook"
+	weightAnnotation    = "helm.sh/hook-weight"
+)
+
+// Events is a set of the moments at which a Helm or Argo CD hook runs.
+type Events uint8
+
+// The events. Sync is Argo CD's: along with the ordinary objects.
+const (
+	PreInstall Events = 1 << iota
+	PreUpgrade
+	PostInstall
+	PostUpgrade
+	Sync
+
+	Pre     = PreInstall | PreUpgrade
+	Post    = PostInstall | PostUpgrade
+	Install = PreInstall | PostInstall
+)
+
+// events has every name of a hook, in lower case. Those with no event are never run.
+var events = map[string]Events{
+	"pre-install": PreInstall, "pre-upgrade": PreUpgrade, "post-install": PostInstall, "post-upgrade": PostUpgrade,
+	"pre-delete": 0, "post-delete": 0, "pre-rollback": 0, "post-rollback": 0, "test": 0, "test-success": 0, "test-failure": 0,
+	"crd-install": Sync,
+	"presync":     Pre, "sync": Sync, "postsync": Post, "syncfail": 0, "predelete": 0, "postdelete": 0, "skip": 0,
+}
+
+// Marks is what an object's annotations ask for.
+type Marks struct {
+	State resource.State
+	// DependsOn has a namespace only where the annotation gives one.
+	DependsOn []resource.ID
+	// Hook is the hook annotation as written. With no Events, the object is never applied.
+	Hook   string
+	Events Events
+	Weight int
+	// Wave counts only if HasWave.
+	Wave    int
+	HasWave bool
+}
+
+// ReadMarks reads the annotations of o.
+func ReadMarks(o Object, report *document.Report) (marks Marks) {
+	annotations := object.Strings(o.Unstructured, "metadata", "annotations")
+	if len(annotations) == 0 {
+		return marks
+	}
+	if name, ok := annotations[stateAnnotation]; ok {
+		var err error
+		if marks.State, err = ParseState(name); err != nil {
+			report.Addf(o.At, "%s: %s: %v", o, stateAnnotation, err)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if key != stateAnnotation && document.Closest(key, []string{stateAnnotation}) != "" {
+			report.Addf(o.At, "%s: unknown annotation %q: did you mean %q?", o, key, stateAnnotation)
+		}
+	}
+	for _, text := range split(annotations[dependsOnAnnotation]) {
+		switch parts := strings.Split(text, "/"); {
+		case len(parts) == 3:
+			marks.DependsOn = append(marks.DependsOn, resource.ID{Group: parts[0], Kind: parts[1], Name: parts[2]})
+		case len(parts) == 5 && parts[1] == "namespaces":
+			marks.DependsOn = append(marks.DependsOn, resource.ID{Group: parts[0], Namespace: parts[2], Kind: parts[3], Name: parts[4]})
+		default:
+			report.Addf(o.At, "%s: %s: %q is not GROUP/KIND/NAME or GROUP/namespaces/NAMESPACE/KIND/NAME", o, dependsOnAnnotation, text)
+		}
+	}
+	number := func(key string) (int, bool) {
+		text := strings.TrimSpace(annotations[key])
+		n, err := strconv.Atoi(text)
+		if err != nil && text != "" {
+			report.Addf(o.At, "%s: %s must be a whole number, not %q", o, key, text)
+		}
+		return n, err == nil
+	}
+	marks.Wave, marks.HasWave = number(waveAnnotation)
+	if marks.Hook = cmp.Or(annotations[argoHookAnnotation], annotations[helmHookAnnotation]); marks.Hook == "" {
+		return marks
+	}
+	if marks.Weight = marks.Wave; !marks.HasWave {
+		marks.Weight, _ = number(weightAnnotation)
+	}
+	for _, name := range split(marks.Hook) {
+		event, known := events[strings.ToLower(name)]
+		if !known {
+			report.Addf(o.At, "%s: unknown hook %q%s", o, name, document.Suggest(name, slices.Sorted(maps.Keys(events))))
+		}
+		marks.Events |= event
+	}
+	return marks
+}
+
+func split(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' || r == '\n' || r == '\t' })
+}
+
+// ParseState reads a state's name in any letter case, and suggests one for a typo.
+func ParseState(name string) (resource.State, error) {
+	names := []string{
+		string(resource.Present), string(resource.RecreateAware), string(resource.CreateOnly), string(resource.Exists), string(resource.Absent),
+	}
+	for _, known := range names {
+		// RecreateAware and RECREATE_AWARE are letter cases too.
+		if word := strings.TrimSpace(name); strings.EqualFold(strings.ReplaceAll(word, "_", "-"), known) ||
+			strings.EqualFold(word, strings.ReplaceAll(known, "-", "")) {
+			return resource.State(known), nil
+		}
+	}
+	return "", errors.New("unknown state " + strconv.Quote(name) + document.Suggest(name, names))
+}

@@ -1,0 +1,193 @@
+// Package spec loads a graph from YAML or JSON: a graph spec, or plain
+// manifests such as those that Helm renders and kustomize builds.
+//
+// Loading reads files and nothing else. It reaches neither a cluster nor the
+// network, and runs no program. docs/spec.md describes the format.
+package spec
+
+import (
+	"cmp"
+	_ "embed" // for the schema
+	"errors"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/hashicorp/go-multierror"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/graph/spec/internal/build"
+	"github.com/stateengine/stateengine/graph/spec/internal/document"
+	"github.com/stateengine/stateengine/graph/spec/internal/expr"
+	"github.com/stateengine/stateengine/graph/spec/internal/format"
+	"github.com/stateengine/stateengine/graph/spec/internal/input"
+	"github.com/stateengine/stateengine/graph/spec/internal/manifest"
+	"github.com/stateengine/stateengine/internal/model"
+)
+
+// Options configure [Load].
+type Options struct {
+	// Name and Namespace are the graph's, and win over a spec's metadata.
+	// Plain manifests need a Name.
+	Name, Namespace string
+	// DefaultNamespace is used if neither Namespace nor the spec gives one.
+	DefaultNamespace string
+	// Vars are name=value pairs. They win over VarFiles, of which a later one wins.
+	Vars     []string
+	VarFiles []string
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+	// AllowExec lets a spec have command hooks, which run programs on this machine.
+	// Their output may hold a Secret, so it is never streamed: a failed hook has
+	// the end of it in its error, which the engine redacts.
+	AllowExec bool
+}
+
+// Loaded is a graph and what loading it found.
+type Loaded struct {
+	// Graph is valid as far as can be told without a cluster. It may have no nodes.
+	Graph *graph.Graph
+	// Digest changes with the content of all that was read, the variables, and
+	// the graph's name and namespace.
+	Digest string
+	// Warnings tell what was left out or has no effect.
+	Warnings []string
+}
+
+//go:embed schema.json
+var schema []byte
+
+// Schema returns the JSON Schema of a graph spec, for editors.
+func Schema() []byte { return slices.Clone(schema) }
+
+// Load reads one graph spec, or any number of plain manifests. A path is a
+// file, a folder, a glob or "-". The error lists every problem, each with its
+// file and line.
+func Load(paths []string, opts Options) (*Loaded, error) {
+	l := newLoader(opts)
+	l.decoder.Limit = manifest.MaxObjects
+	objects, specs := l.read(paths)
+	var g *graph.Graph
+	switch {
+	case len(specs) > 1:
+		l.report.Addf(specs[1].At(), "there can be only one graph spec, and the first is at %s", specs[0].At())
+	case len(specs) == 1 && len(objects) > 0:
+		l.report.Addf(objects[0].At, "%s is outside the graph spec at %s: give the spec alone, and name manifests in it with file", objects[0], specs[0].At())
+	case len(specs) == 1:
+		g = l.fromSpec(specs[0])
+	default:
+		g = l.fromManifests(objects)
+	}
+	if g != nil {
+		l.validate(g)
+	}
+	if err := model.Problems(l.report.Problems()...); err != nil {
+		return nil, err
+	}
+	for _, text := range append([]string{g.Name(), g.Namespace()}, opts.Vars...) {
+		l.reader.Note([]byte(text))
+	}
+	return &Loaded{Graph: g, Digest: l.reader.Digest(), Warnings: l.report.Warnings}, nil
+}
+
+// ReadObjects reads objects as they are, with their status and metadata, and
+// with lists unpacked. Paths are as for [Load].
+func ReadObjects(paths []string, stdin io.Reader) ([]*unstructured.Unstructured, error) {
+	l := newLoader(Options{Stdin: stdin})
+	objects, specs := l.read(paths)
+	for _, spec := range specs {
+		l.report.Addf(spec.At(), "expected objects, but found a graph spec")
+	}
+	if err := model.Problems(l.report.Problems()...); err != nil {
+		return nil, err
+	}
+	all := make([]*unstructured.Unstructured, len(objects))
+	for i, o := range objects {
+		all[i] = o.Unstructured
+	}
+	return all, nil
+}
+
+type loader struct {
+	Options
+	report  *document.Report
+	reader  *input.Reader
+	decoder *manifest.Decoder
+}
+
+func newLoader(opts Options) *loader {
+	report := &document.Report{}
+	return &loader{opts, report, input.NewReader(opts.Stdin), &manifest.Decoder{Parser: document.Parser{Report: report}}}
+}
+
+func (l *loader) read(paths []string) (objects []manifest.Object, specs []document.Node) {
+	for _, path := range paths {
+		files, err := l.reader.Files("", path)
+		l.report.Add(err)
+		moreObjects, moreSpecs := l.decoder.Decode(files)
+		if len(moreObjects)+len(moreSpecs) == 0 && len(paths) > 1 {
+			l.report.Warnf(document.Position{File: path}, "holds no objects")
+		}
+		objects, specs = append(objects, moreObjects...), append(specs, moreSpecs...)
+	}
+	return objects, specs
+}
+
+// builder starts the graph. Without a name it takes any, so that the other problems are still found.
+func (l *loader) builder(name, namespace string) *build.Builder {
+	g := graph.New(cmp.Or(l.Name, name, "unnamed"), graph.Namespace(cmp.Or(l.Namespace, namespace, l.DefaultNamespace)))
+	return &build.Builder{Graph: g, Report: l.report, Reader: l.reader, Decoder: l.decoder}
+}
+
+func (l *loader) fromManifests(objects []manifest.Object) *graph.Graph {
+	// Input that could not be read may have been a spec, which has its own name.
+	if l.Name == "" && (len(objects) > 0 || l.report.Count() == 0) {
+		l.report.Add(errors.New("plain manifests need a name for their graph: pass --name"))
+	}
+	if len(l.Vars)+len(l.VarFiles) > 0 {
+		l.report.Warnings = append(l.report.Warnings, "variables have no effect on plain manifests, only on a graph spec")
+	}
+	b := l.builder("", "")
+	b.Manifests(objects)
+	return b.Graph
+}
+
+func (l *loader) fromSpec(root document.Node) *graph.Graph {
+	spec := format.Parse(root, l.AllowExec, l.report)
+	if spec == nil {
+		return nil
+	}
+	before := l.report.Count()
+	var files []input.File
+	for _, path := range l.VarFiles {
+		file, err := l.reader.File(path)
+		l.report.Add(err)
+		l.reader.Exclude(path)
+		files = append(files, file)
+	}
+	vars := spec.Bind(files, l.Vars, &l.decoder.Parser)
+	if l.report.Count() > before {
+		return nil // Every use of a bad variable would be one more problem.
+	}
+	name, _ := spec.Name.Get(expr.Scope{expr.Vars: vars}, l.report)
+	namespace, _ := spec.Namespace.Get(expr.Scope{expr.Vars: vars}, l.report)
+	if l.Name == "" && name == "" {
+		l.report.Addf(spec.At, "the graph needs a name: set metadata.name, or pass --name")
+	}
+	b := l.builder(name, namespace)
+	if spec.At.File != input.StdinName {
+		b.Dir = filepath.Dir(spec.At.File)
+		l.reader.Exclude(spec.At.File)
+	}
+	b.Spec(spec, vars)
+	return b.Graph
+}
+
+func (l *loader) validate(g *graph.Graph) {
+	err := g.Validate()
+	if all, ok := errors.AsType[*multierror.Error](err); ok {
+		err = errors.Join(all.Errors...)
+	}
+	l.report.Add(err)
+}
