@@ -54,6 +54,10 @@ func (p *Parser) Documents(file string, data []byte) iter.Seq[Node] {
 }
 
 func yamlStream(text []byte) func() (*yaml.Node, error) {
+	if bytes.Contains(text, []byte("%YAML")) {
+		// The library knows only 1.1, by which scalars are read whatever a file declares.
+		text = versionDirective.ReplaceAll(text, []byte("%YAML 1.1"))
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	return func() (*yaml.Node, error) {
 		var document yaml.Node
@@ -65,8 +69,9 @@ func yamlStream(text []byte) func() (*yaml.Node, error) {
 }
 
 var (
-	yamlError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
+	versionDirective = regexp.MustCompile(`(?m)^%YAML 1\.2`)
+	yamlError        = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	unknownAnchor    = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
 	// For these errors the library counts lines from 0, and gives the start of
 	// the map or list in which it got lost.
 	structureError = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)

@@ -35,8 +35,9 @@ type Lazy func() (map[string]any, error)
 
 // evaluation is what one run of a program has met.
 type evaluation struct {
-	unknown bool
-	err     error
+	// incomplete tells that it read an object of which only a part is known.
+	incomplete, unknown bool
+	err                 error
 }
 
 // adapter presents JSON values to CEL.
@@ -54,6 +55,7 @@ func (a adapter) NativeToValue(value any) ref.Val {
 			a.err = err
 			return types.WrapErr(err)
 		}
+		a.incomplete = a.incomplete || err != nil
 		return adapter{a.evaluation, err != nil}.NativeToValue(content)
 	case map[string]any:
 		if a.partial {
@@ -109,7 +111,7 @@ func (p *program) eval(scope Scope) (any, error) {
 		value, err = toJSON(result, &room)
 	}
 	switch {
-	case e.unknown:
+	case e.unknown || e.incomplete && errors.Is(err, ErrMissing):
 		return nil, graph.ErrUnknown
 	case err != nil && e.err != nil:
 		return nil, e.err

@@ -96,7 +96,7 @@ func (c *Compiler) compile(source string, names []string) (*program, error) {
 }
 
 var (
-	undeclared = regexp.MustCompile(`^undeclared reference to '([^']*)'`)
+	undeclared = regexp.MustCompile(`^(?:undeclared reference to '|reserved identifier: )(\w+)`)
 	dashedName = regexp.MustCompile(`\b(nodes|vars)\.(\w+(?:-[A-Za-z]\w*)+)`)
 )
 

@@ -132,6 +132,7 @@ func (p *parser) vars(n document.Node) (vars []Var) {
 		p.Vars = append(p.Vars, field.Key)
 	}
 	for _, field := range n.Fields() {
+		checkNumbers(field.Key, field.Value, p.Report)
 		v := Var{Name: field.Key, At: field.At, Default: field.Value.Value()}
 		if t := p.template(field.Value); t != nil && t.Constant {
 			v.Default, _ = t.Render(nil) // This undoes escapes; only expressions can fail.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stateengine/stateengine/graph/spec/internal/document"
+	"github.com/stateengine/stateengine/graph/spec/internal/expr"
 	"github.com/stateengine/stateengine/graph/spec/internal/input"
 )
 
@@ -53,8 +54,42 @@ func (v variables) setNode(field document.Field) {
 	if text, ok := field.Value.Text(); ok && v.isText(field.Key) {
 		v.set(field.Key, text, field.At)
 	} else {
+		checkNumbers(field.Key, field.Value, v.Report)
 		v.set(field.Key, field.Value.Value(), field.At)
 	}
+}
+
+// checkNumbers catches a version or a commit that was not put in quotes: as a
+// number, the tag 1.10 would silently name the image 1.1. Deeper in a value,
+// where 0440 may well be a file mode, it only warns.
+func checkNumbers(name string, n document.Node, report *document.Report) {
+	const message = "a number in the variable %s does not stay as written: put it, and the default, in quotes if it is text, or write it plainly"
+	var warn func(n document.Node)
+	warn = func(n document.Node) {
+		if losesDigits(n) {
+			report.Warnf(n.At(), message, name)
+		}
+		for _, item := range n.Items() {
+			warn(item)
+		}
+		for _, field := range n.Fields() {
+			warn(field.Value)
+		}
+	}
+	if losesDigits(n) {
+		report.Addf(n.At(), message, name)
+	} else {
+		warn(n)
+	}
+}
+
+func losesDigits(n document.Node) bool {
+	written, ok := n.Text()
+	if !ok || document.Describe(n.Value()) != "a number" {
+		return false
+	}
+	read, _ := expr.Text(n.Value())
+	return read != written
 }
 
 func (v variables) assign(assignment string) {
@@ -68,6 +103,7 @@ func (v variables) assign(assignment string) {
 	if v.defaults[name] != nil && !v.isText(name) {
 		before := v.Report.Count()
 		for root := range v.Documents("--var "+name, []byte(text)) {
+			checkNumbers(name, root, v.Report)
 			value = root.Value()
 		}
 		if v.Report.Count() > before {

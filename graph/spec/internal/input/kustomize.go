@@ -58,7 +58,7 @@ func (r *Reader) kustomize(path string) (file File, err error) {
 		// Past its first line, an error may print a whole object, a Secret's data included.
 		message, _, _ := strings.Cut(err.Error(), "\n")
 		message, _, _ = strings.Cut(message, "map[")
-		if strings.Contains(message, "plugins disabled") || strings.Contains(message, "--enable-helm") {
+		if strings.Contains(err.Error(), "plugins disabled") || strings.Contains(err.Error(), "--enable-helm") {
 			message = "plugins and Helm charts are not run: " + buildElsewhere
 		}
 		return File{}, at.Errorf("kustomize: %s", message)

@@ -78,6 +78,9 @@ func isSpec(root document.Node) bool {
 // unpack appends the object n, or those in it. Items of a list as the API server
 // sends it have no kind of their own, and take that of within.
 func (d *Decoder) unpack(objects []Object, n document.Node, within map[string]any) []Object {
+	if n.IsMap() && len(n.Fields()) == 0 {
+		return objects
+	}
 	items := n
 	kind, _ := n.Get("kind").Value().(string)
 	itemKind, isList := strings.CutSuffix(kind, "List")
