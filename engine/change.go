@@ -33,9 +33,10 @@ type Plan struct {
 	Changes []Change `json:"changes"`
 }
 
-// HasChanges tells whether the run would write an object or run a hook that is owed.
+// HasChanges tells whether the run would write an object, or finish a handover
+// or hooks that an earlier run began.
 func (p *Plan) HasChanges() bool {
-	return slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Action.writes() || len(c.Hooks) > 0 })
+	return slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Action.writes() || len(c.Hooks) > 0 || c.Handover != nil })
 }
 
 // Change is the plan for one node.
@@ -49,7 +50,7 @@ type Change struct {
 	// Drift tells that the desired object is as it was, and someone changed the live one.
 	Drift bool                   `json:"drift,omitempty"`
 	Diff  []resource.FieldChange `json:"diff,omitempty"`
-	// Handover is set for a Recreate.
+	// Handover is set for a Recreate, and while an earlier one is unfinished.
 	Handover *HandoverPlan `json:"handover,omitempty"`
 	// Hooks are the Before and After hooks that would run, in order.
 	Hooks []string `json:"hooks,omitempty"`

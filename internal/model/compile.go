@@ -26,6 +26,8 @@ type Env struct {
 	Scheme *runtime.Scheme
 	// Namespaced tells a kind's scope. Any error but ErrNotServed ends the compile.
 	Namespaced func(schema.GroupVersionKind) (bool, error)
+	// Destroying tells that nothing will be created, so that a kind need not be served.
+	Destroying bool
 }
 
 // Vertex is a compiled node.

@@ -107,7 +107,7 @@ func (c *compiler) checkIdentity(v *Vertex) {
 	// operator that installs its own CRDs.
 	mayCome := !object.BuiltIn(v.ID.GroupKind()) && (v.IsRef || len(v.DependsOn) > 0 ||
 		slices.ContainsFunc(v.Groups, func(g *Node) bool { return g != nil && len(g.DependsOn) > 0 }))
-	if v.Unserved && v.State != resource.Absent && !mayCome && !v.defined() {
+	if v.Unserved && !c.env.Destroying && v.State != resource.Absent && !mayCome && !v.defined() {
 		c.problem(v, fmt.Errorf("the cluster does not serve %s in %s, and no CRD in the graph defines it", v.GVK.Kind, v.GVK.GroupVersion()))
 	}
 }

@@ -34,6 +34,11 @@ func (p Path) Keys(keys ...string) Path {
 	return p
 }
 
+// Item returns p followed by an item of list.
+func (p Path) Item(list []any, i int) Path {
+	return append(slices.Clip(p), Step{Item: true, Name: itemName(list[i]), Index: i})
+}
+
 var plainKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 func (p Path) String() string {

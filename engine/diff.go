@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/stateengine/stateengine/engine/internal/verdict"
+	"github.com/stateengine/stateengine/internal/fields"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/redact"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// diff lists the fields that a node's decision changes, with secret values hidden.
+func (p *pass) diff(n *node) []resource.FieldChange {
+	d := n.decision
+	var differences []object.Difference
+	if d.stored || d.live == nil {
+		differences = object.Diff(d.live, d.after)
+	} else {
+		differences = verdict.Declared(d.after, d.live)
+	}
+	changes := make([]resource.FieldChange, 0, len(differences))
+	for _, difference := range differences {
+		change := resource.FieldChange{Path: redact.Printable(difference.Path.String())}
+		before, after := p.hide(n, difference.Path, difference.Before), p.hide(n, difference.Path, difference.After)
+		change.Sensitive = !reflect.DeepEqual(before, difference.Before) || !reflect.DeepEqual(after, difference.After)
+		if _, scalar := after.(string); scalar && change.Sensitive && before != nil {
+			before = redact.Placeholder // Where the new value holds a secret, the old one held the one before.
+		}
+		change.Before, change.After = encode(before), encode(after)
+		if difference.Before != nil {
+			change.Manager = redact.Printable(fields.Manager(d.live, difference.Path))
+		}
+		changes = append(changes, change)
+	}
+	return changes
+}
+
+// hide returns a copy of the value at path without what is secret: a Secret's
+// data, a field built from a Secret, and any Secret's value wherever it stands.
+func (p *pass) hide(n *node, path object.Path, value any) any {
+	if value == nil || value == resource.Unknown {
+		return value
+	}
+	if n.is(object.Secret) && len(path) > 1 && path[0].Key == "data" || slices.ContainsFunc(n.decision.want.hidden, func(built string) bool {
+		rest, below := strings.CutPrefix(path.String(), built)
+		return below && (rest == "" || rest[0] == '.' || rest[0] == '[')
+	}) {
+		return redact.Placeholder
+	}
+	switch value := value.(type) {
+	case string:
+		return p.secrets.Value(value)
+	case map[string]any:
+		out := make(map[string]any, len(value))
+		for key, child := range value {
+			out[key] = p.hide(n, path.Keys(key), child)
+		}
+		return out
+	case []any:
+		out := make([]any, len(value))
+		for i, item := range value {
+			out[i] = p.hide(n, path.Item(value, i), item)
+		}
+		return out
+	}
+	return value
+}
+
+func encode(value any) string {
+	if value == nil {
+		return ""
+	}
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // It is decoded JSON.
+	return redact.Printable(strings.TrimSuffix(b.String(), "\n"))
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/stateengine/stateengine/engine/internal/cluster"
+	"github.com/stateengine/stateengine/engine/internal/handover"
+	"github.com/stateengine/stateengine/engine/internal/verdict"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// foreseeHandover completes the plan of a recreate with what it means for the pods, their claims and their neighbours.
+func (p *pass) foreseeHandover(ctx context.Context, n *node, d decision) error {
+	restarts := slices.ContainsFunc(verdict.Declared(d.body, d.live), func(diff object.Difference) bool {
+		if len(diff.Path) < 2 || diff.Path[0].Key != "spec" {
+			return false
+		}
+		field := diff.Path[1].Key
+		return field == "template" || field == "serviceName" ||
+			field == "volumeClaimTemplates" && len(object.Items(d.body, "spec", field)) > len(object.Items(d.live, "spec", field))
+	})
+	d.handover.Downtime = handover.Downtime(d.handover.Kind, d.live, d.body, restarts)
+	if n.is(object.StatefulSet) && d.handover.Kind == resource.Roll {
+		grown, kept, err := handover.ExpandClaims(ctx, p.cluster.DryRun(), d.body)
+		if err != nil {
+			return fmt.Errorf("checking its claims: %w", err)
+		}
+		d.handover.Steps = slices.Insert(d.handover.Steps, len(d.handover.Steps)-1, grown...)
+		for _, warning := range kept {
+			n.warn(warning)
+		}
+	}
+	if !object.Serves(n.ID.GroupKind()) {
+		return nil
+	}
+	for _, watcher := range []struct {
+		kind     schema.GroupKind
+		selector func(*unstructured.Unstructured) labels.Selector
+	}{
+		{object.Service, serviceSelector},
+		{object.NetworkPolicy, func(u *unstructured.Unstructured) labels.Selector { return object.Selector(u, "spec", "podSelector") }},
+		{object.DisruptionBudget, func(u *unstructured.Unstructured) labels.Selector { return object.Selector(u, "spec", "selector") }},
+	} {
+		all, err := p.neighbours(ctx, cluster.V1(watcher.kind), n.ID.Namespace)
+		if optional(err) != nil {
+			return err
+		}
+		for _, live := range all {
+			p.warnOfExposure(n, d, live, watcher.selector)
+		}
+	}
+	return nil
+}
+
+func serviceSelector(service *unstructured.Unstructured) labels.Selector {
+	if set := object.ServiceSelector(service); len(set) > 0 {
+		return labels.SelectorFromValidatedSet(set)
+	}
+	return labels.Nothing()
+}
+
+// warnOfExposure warns if an object that selects the old pods will miss the old or the new ones.
+func (p *pass) warnOfExposure(n *node, d decision, live *unstructured.Unstructured, selector func(*unstructured.Unstructured) labels.Selector) {
+	id, old, coming := object.IDOf(live), object.PodLabels(d.live), object.PodLabels(d.body)
+	v := p.graph.ByID[id]
+	inGraph := v != nil && p.nodes[v.Index].managed()
+	if !selector(live).Matches(old) || object.Label(live, object.DetachedLabel) != "" {
+		return
+	}
+	will := selector(live)
+	if inGraph {
+		will = selector(v.Desired)
+	}
+	switch isService := id.GroupKind() == object.Service; {
+	case v == nil && p.listed(id):
+		// It has left the graph, and is about to be pruned.
+	case isService && !inGraph && !will.Matches(coming):
+		n.warn(fmt.Sprintf("%s is not managed by this graph, and will lose its pods: it does not select the new ones", id))
+	case isService:
+	case !will.Matches(coming):
+		n.warn(fmt.Sprintf("%s covers the old pods, and will not cover the new ones", id))
+	case !will.Matches(old):
+		n.warn(fmt.Sprintf("%s changes with the pods' labels, so it will not cover the old pods while they still serve", id))
+	}
+}

@@ -1,0 +1,216 @@
+// Package handover replaces an object whose change no update can make.
+//
+// Every function is level-triggered: it reads the cluster, makes what writes it
+// can, and says what it waits for. All that it needs beyond the cluster is a
+// Record, so any run can finish what another began.
+//
+//	Detach   mark what must outlive the old object, and delete it
+//	Prepare  once it is gone, arrange what it left for its replacement
+//	         (the caller creates the replacement)
+//	Finish   once that is ready and Services have switched, clean up
+package handover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stateengine/stateengine/engine/internal/cluster"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// The kinds that a handover reads besides the object's own.
+var (
+	Pods        = cluster.V1(object.Pod)
+	ReplicaSets = cluster.V1(object.ReplicaSet)
+	Services    = cluster.V1(object.Service)
+	Slices      = cluster.V1(schema.GroupKind{Group: "discovery.k8s.io", Kind: "EndpointSlice"})
+	revisions   = cluster.V1(schema.GroupKind{Group: "apps", Kind: "ControllerRevision"})
+)
+
+// Record is what the inventory stores of a handover, from before its first write to after its last.
+type Record struct {
+	Kind resource.Handover `json:"kind"`
+	// From is the object that is being replaced, and Selector its pod selector.
+	From     types.UID `json:"from"`
+	Selector string    `json:"selector,omitempty"`
+	// Target is a digest of the desired object's fingerprint when the handover began.
+	Target string `json:"target"`
+	// Carried is the old object's size and ignored fields, as JSON.
+	Carried string `json:"carried,omitempty"`
+}
+
+// Handover is the handover of one object.
+type Handover struct {
+	Record
+	client *cluster.Client
+	id     resource.ID
+	// mark is the value of the detached label. It is the same for every
+	// handover of an object, so that a later one inherits what an earlier one left.
+	mark string
+}
+
+// Wait says what a handover waits for. The zero Wait is for nothing.
+type Wait struct {
+	Reason string
+	// On is the kind whose changes may end the wait.
+	On schema.GroupVersionKind
+}
+
+// New returns the handover of an object of the graph with that ApplySet id.
+func New(c *cluster.Client, setID string, id resource.ID, record Record) *Handover {
+	return &Handover{Record: record, client: c, id: id, mark: object.Digest(setID, id.Group, id.Kind, id.Namespace, id.Name)}
+}
+
+// Detach deletes the old object, and leaves its pods running unless the handover is Replace.
+func (h *Handover) Detach(ctx context.Context, old *unstructured.Unstructured) error {
+	if h.Kind == resource.Replace {
+		return h.client.Delete(ctx, old, cluster.Propagation(h.id.GroupKind()))
+	}
+	if h.id.GroupKind() == object.ReplicaSet {
+		if err := h.hold(ctx, old, nil); err != nil {
+			return err
+		}
+	} else if err := h.markChildren(ctx); err != nil {
+		return err
+	}
+	return h.client.Delete(ctx, old, metav1.DeletePropagationOrphan)
+}
+
+// Prepare runs once the old object is gone, and until it returns no Wait. Then body may be created.
+func (h *Handover) Prepare(ctx context.Context, body *unstructured.Unstructured, services map[string]labels.Set) (Wait, error) {
+	if h.Kind == resource.Replace {
+		return Wait{}, nil
+	}
+	// The old controller may have made another child between the marking and its deletion.
+	if err := h.markChildren(ctx); err != nil {
+		return Wait{}, err
+	}
+	switch {
+	case h.Kind == resource.Roll:
+		return h.prepareRoll(ctx, body, services)
+	case h.id.GroupKind() == object.ReplicaSet:
+		return h.settleHolders(ctx)
+	}
+	return Wait{}, h.prepareOverlap(ctx, body)
+}
+
+// children are the kinds that the workload controls directly.
+func (h *Handover) children() []schema.GroupVersionKind {
+	switch h.id.GroupKind() {
+	case object.Deployment:
+		return []schema.GroupVersionKind{ReplicaSets}
+	case object.StatefulSet, object.DaemonSet:
+		return []schema.GroupVersionKind{Pods, revisions}
+	}
+	return nil
+}
+
+// markChildren marks what the old workload controls, or has orphaned. An
+// ownerless object that matches its selector was its own: it would have adopted any other.
+func (h *Handover) markChildren(ctx context.Context) error {
+	selector, err := labels.Parse(h.Selector)
+	if err != nil || selector.Empty() {
+		return errors.Join(fmt.Errorf("the handover's record has no usable selector: %q", h.Selector), err)
+	}
+	for _, kind := range h.children() {
+		children, err := h.list(ctx, kind, selector)
+		if err != nil {
+			return err
+		}
+		for _, child := range children {
+			owner := metav1.GetControllerOfNoCopy(child)
+			if owner != nil && owner.UID == h.From || owner == nil && !foreignOrphan(child) {
+				if err := h.client.Relabel(ctx, child, h.marked(child.GetLabels())); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// foreignOrphan tells that an ownerless object is some graph's member, or some handover's.
+func foreignOrphan(u *unstructured.Unstructured) bool {
+	return object.Label(u, object.DetachedLabel) != "" || u.GetKind() != revisions.Kind && object.Label(u, object.PartOfLabel) != ""
+}
+
+func (h *Handover) marked(set labels.Set) labels.Set {
+	return labels.Merge(set, labels.Set{object.DetachedLabel: h.mark})
+}
+
+func (h *Handover) list(ctx context.Context, kind schema.GroupVersionKind, selector labels.Selector) ([]*unstructured.Unstructured, error) {
+	return h.client.List(ctx, kind, h.id.Namespace, client.MatchingLabelsSelector{Selector: selector})
+}
+
+func (h *Handover) listMarked(ctx context.Context, kind schema.GroupVersionKind) ([]*unstructured.Unstructured, error) {
+	return h.list(ctx, kind, h.marked(nil).AsSelector())
+}
+
+// Detached returns everything that carries the handover's mark.
+func (h *Handover) Detached(ctx context.Context) ([]*unstructured.Unstructured, error) {
+	kinds := map[schema.GroupKind][]schema.GroupVersionKind{
+		object.Deployment:  {ReplicaSets, Pods, Services},
+		object.ReplicaSet:  {ReplicaSets},
+		object.StatefulSet: {Pods, revisions, Services},
+		object.DaemonSet:   {Pods, revisions, Services},
+	}[h.id.GroupKind()]
+	var all []*unstructured.Unstructured
+	for _, kind := range kinds {
+		found, err := h.listMarked(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+// Finish deletes what is still detached, and unmarks what a controller has
+// adopted, which may by now be the live pods. It waits until all is gone.
+func (h *Handover) Finish(ctx context.Context) (Wait, error) {
+	detached, err := h.Detached(ctx)
+	if err != nil {
+		return Wait{}, err
+	}
+	var wait Wait
+	for _, u := range detached {
+		switch {
+		case metav1.GetControllerOfNoCopy(u) != nil:
+			unmarked := u.GetLabels()
+			maps.DeleteFunc(unmarked, func(key, _ string) bool { return key == object.DetachedLabel })
+			err = h.client.Relabel(ctx, u, unmarked)
+		case !object.Terminating(u):
+			err = h.client.DeleteUnchanged(ctx, u, cluster.Propagation(object.IDOf(u).GroupKind()))
+			fallthrough
+		default:
+			if kind := u.GroupVersionKind(); kind == ReplicaSets || kind == Pods {
+				wait = Wait{"removing the detached pods", kind}
+			}
+		}
+		if err != nil {
+			return Wait{}, err
+		}
+	}
+	return wait, nil
+}
+
+// OldPods returns the label sets of the pods that Finish would remove or unmark.
+func (h *Handover) OldPods(ctx context.Context) ([]labels.Set, error) {
+	detached, err := h.Detached(ctx)
+	var sets []labels.Set
+	for _, u := range detached {
+		sets = append(sets, object.PodLabels(u))
+	}
+	return slices.DeleteFunc(sets, func(set labels.Set) bool { return set == nil }), err
+}

@@ -1,0 +1,112 @@
+package handover
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stateengine/stateengine/engine/internal/cluster"
+	"github.com/stateengine/stateengine/internal/object"
+)
+
+// holderGate keeps a holder's own pods from running while it waits for the real ones.
+const holderGate = "stateengine.dev/holder"
+
+// hold creates a holder: a copy of a ReplicaSet that takes its pods over, so
+// that they go on healing when the original has to go, because its name is
+// needed or its selector cannot follow their labels.
+//
+// The holder has to exist first, since nothing else could keep the template
+// through a crash, and at full size, or it would delete the pods that it
+// adopts. So it starts behind a scheduling gate: the pods that it makes never
+// run, and are the first that it drops as it adopts the real ones.
+//
+// podLabels are the labels that the pods will get, or nil if they keep theirs.
+func (h *Handover) hold(ctx context.Context, set *unstructured.Unstructured, podLabels labels.Set) error {
+	base := strings.TrimRight(set.GetName()[:min(len(set.GetName()), 200)], "-.")
+	holder := cluster.Stub(ReplicaSets, set.GetNamespace(), base+"-"+object.Digest(string(set.GetUID()), podLabels.String())[:6])
+	holder.Object["spec"] = set.DeepCopy().Object["spec"]
+	holder.SetLabels(h.marked(podLabels))
+	template := object.Template(holder)
+	if podLabels != nil {
+		holder.SetAnnotations(set.GetAnnotations())
+		template.SetLabels(podLabels)
+		object.Set(holder, map[string]any{"matchLabels": object.Get(template, "metadata", "labels")}, "spec", "selector")
+	}
+	// A pod that names its node cannot be gated. The spare ones then run briefly.
+	if !gated(template) && object.String(template, "spec", "nodeName") == "" {
+		gates, _ := object.Get(template, "spec", "schedulingGates").([]any)
+		object.Set(template, append(gates, map[string]any{"name": holderGate}), "spec", "schedulingGates")
+	}
+	_, err := h.client.Create(ctx, holder)
+	return client.IgnoreAlreadyExists(err)
+}
+
+func isHolderGate(gate any) bool {
+	m, _ := gate.(map[string]any)
+	return m["name"] == holderGate
+}
+
+func gated(pod *unstructured.Unstructured) bool {
+	gates, _ := object.Get(pod, "spec", "schedulingGates").([]any)
+	return slices.ContainsFunc(gates, isHolderGate)
+}
+
+func ungate(set *unstructured.Unstructured) {
+	template := object.Template(set)
+	gates, _ := object.Get(template, "spec", "schedulingGates").([]any)
+	if gates = slices.DeleteFunc(gates, isHolderGate); len(gates) == 0 {
+		unstructured.RemoveNestedField(template.Object, "spec", "schedulingGates")
+	} else {
+		object.Set(template, gates, "spec", "schedulingGates")
+	}
+}
+
+// settleHolders waits until the detached ReplicaSets have adopted their pods,
+// and then makes ordinary ReplicaSets of the holders among them.
+func (h *Handover) settleHolders(ctx context.Context) (Wait, error) {
+	sets, err := h.listMarked(ctx, ReplicaSets)
+	if err != nil {
+		return Wait{}, err
+	}
+	for _, set := range slices.DeleteFunc(sets, object.Terminating) {
+		pods, err := h.list(ctx, Pods, object.Selector(set, "spec", "selector"))
+		if err != nil {
+			return Wait{}, err
+		}
+		if slices.ContainsFunc(pods, func(pod *unstructured.Unstructured) bool {
+			return metav1.GetControllerOfNoCopy(pod) == nil && active(pod)
+		}) {
+			return Wait{"handing the old pods to a detached ReplicaSet", Pods}, nil
+		}
+		if set, err = h.client.Edit(ctx, set, ungate); err != nil {
+			return Wait{}, err
+		}
+		// Until its controller has seen that, it may make more gated pods.
+		if object.Int(set, "status", "observedGeneration") < set.GetGeneration() {
+			return Wait{"handing the old pods to a detached ReplicaSet", ReplicaSets}, nil
+		}
+		for _, pod := range pods {
+			if gated(pod) && active(pod) {
+				if err := h.client.Delete(ctx, pod, metav1.DeletePropagationBackground); err != nil {
+					return Wait{}, err
+				}
+			}
+		}
+	}
+	return Wait{}, nil
+}
+
+func active(pod *unstructured.Unstructured) bool {
+	phase := object.String(pod, "status", "phase")
+	return !object.Terminating(pod) && phase != "Succeeded" && phase != "Failed"
+}
+
+func serving(pod *unstructured.Unstructured) bool {
+	return active(pod) && object.IsTrue(pod, "Ready") && object.String(pod, "status", "podIP") != ""
+}

@@ -1,0 +1,161 @@
+package handover
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/stateengine/stateengine/internal/object"
+)
+
+// generationLabel would make a DaemonSet take an adopted pod for a current one,
+// and report success on the old image.
+const generationLabel = "pod-template-generation"
+
+// roll is one go at preparing the old pods for adoption by body.
+type roll struct {
+	*Handover
+	body     *unstructured.Unstructured
+	selector labels.Selector
+	// services are the desired selectors of the graph's Services, by name.
+	services map[string]labels.Set
+	pods     []*unstructured.Unstructured
+}
+
+// prepareRoll gives the old pods the new labels and moves Services to their new
+// selectors, all before the new workload exists. From then on Services select
+// old and new pods alike, so the rollout is safe with no engine watching.
+func (h *Handover) prepareRoll(ctx context.Context, body *unstructured.Unstructured, services map[string]labels.Set) (Wait, error) {
+	r := &roll{Handover: h, body: body, selector: object.Selector(body, "spec", "selector"), services: services}
+	steps := []func(context.Context) (Wait, error){r.findPods, r.bridgeServices, r.relabelPods, r.moveServices}
+	switch h.id.GroupKind() {
+	case object.Deployment:
+		steps = slices.Concat([]func(context.Context) (Wait, error){r.relabelSets}, steps, []func(context.Context) (Wait, error){h.settleHolders})
+	case object.StatefulSet:
+		steps = append(steps, r.expandClaims)
+	}
+	for _, step := range steps {
+		if wait, err := step(ctx); err != nil || wait.Reason != "" {
+			return wait, err
+		}
+	}
+	return Wait{}, nil
+}
+
+// target returns old labels with the new template's added, less any that the new selector forbids.
+func (r *roll) target(old labels.Set) labels.Set {
+	set := labels.Merge(old, object.PodLabels(r.body))
+	requirements, _ := r.selector.Requirements()
+	for _, requirement := range requirements {
+		if !requirement.Matches(set) {
+			delete(set, requirement.Key())
+		}
+	}
+	delete(set, generationLabel)
+	return set
+}
+
+// relabelSets makes each detached ReplicaSet fit the new labels. One whose
+// selector would let go of its pods gives way to a holder.
+func (r *roll) relabelSets(ctx context.Context) (Wait, error) {
+	sets, err := r.listMarked(ctx, ReplicaSets)
+	if err != nil {
+		return Wait{}, err
+	}
+	var wait Wait
+	for _, set := range sets {
+		target := r.target(object.PodLabels(set))
+		switch {
+		case object.Terminating(set):
+			wait = Wait{"releasing the old pods", ReplicaSets}
+		case object.Size(set) == 0:
+			err = r.client.DeleteUnchanged(ctx, set, metav1.DeletePropagationBackground)
+		case object.Selector(set, "spec", "selector").Matches(target):
+			_, err = r.client.Edit(ctx, set, func(u *unstructured.Unstructured) {
+				u.SetLabels(r.marked(target))
+				object.Template(u).SetLabels(target)
+			})
+		default:
+			if err = r.hold(ctx, set, target); err == nil {
+				err = r.client.Delete(ctx, set, metav1.DeletePropagationOrphan)
+			}
+			wait = Wait{"releasing the old pods", ReplicaSets}
+		}
+		if err != nil {
+			return Wait{}, err
+		}
+	}
+	return wait, nil
+}
+
+// findPods marks and loads the old pods. Those of a Deployment are its
+// ReplicaSets', or have just been released by one.
+func (r *roll) findPods(ctx context.Context) (Wait, error) {
+	if r.id.GroupKind() == object.Deployment {
+		if err := r.markSetPods(ctx); err != nil {
+			return Wait{}, err
+		}
+	}
+	pods, err := r.listMarked(ctx, Pods)
+	r.pods = slices.DeleteFunc(pods, object.Terminating)
+	return Wait{}, err
+}
+
+func (r *roll) markSetPods(ctx context.Context) error {
+	sets, err := r.listMarked(ctx, ReplicaSets)
+	if err != nil {
+		return err
+	}
+	old, err := labels.Parse(r.Selector)
+	if err != nil {
+		return err
+	}
+	for _, set := range sets {
+		pods, err := r.list(ctx, Pods, labels.Set{hashLabel: object.PodLabels(set)[hashLabel]}.AsSelector())
+		if err != nil {
+			return err
+		}
+		for _, pod := range pods {
+			released := metav1.GetControllerOfNoCopy(pod) == nil && old.Matches(labels.Set(pod.GetLabels()))
+			if released || metav1.IsControlledBy(pod, set) && !gated(pod) {
+				if err := r.client.Relabel(ctx, pod, r.marked(pod.GetLabels())); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (r *roll) relabelPods(ctx context.Context) (Wait, error) {
+	for _, pod := range r.pods {
+		target := r.target(pod.GetLabels())
+		if err := r.client.Relabel(ctx, pod, target); err != nil {
+			return Wait{}, err
+		}
+		pod.SetLabels(target)
+	}
+	return Wait{}, nil
+}
+
+// selectsPods tells whether a Service's selector finds an old pod now.
+func (r *roll) selectsPods(selector labels.Set) bool {
+	return slices.ContainsFunc(r.pods, func(pod *unstructured.Unstructured) bool { return object.Selects(selector, pod.GetLabels()) })
+}
+
+// wouldLose tells whether relabelling takes a pod from a Service's selector.
+func (r *roll) wouldLose(selector labels.Set) bool {
+	return slices.ContainsFunc(r.pods, func(pod *unstructured.Unstructured) bool {
+		return object.Selects(selector, pod.GetLabels()) && !object.Selects(selector, r.target(pod.GetLabels()))
+	})
+}
+
+func (r *roll) relabelled() bool {
+	return !slices.ContainsFunc(r.pods, func(pod *unstructured.Unstructured) bool {
+		return !maps.Equal(r.target(pod.GetLabels()), pod.GetLabels())
+	})
+}

@@ -1,0 +1,175 @@
+package inventory
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/stateengine/stateengine/engine/internal/handover"
+	"github.com/stateengine/stateengine/hooks"
+	"github.com/stateengine/stateengine/internal/model"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// Format 1. Clusters store all of this, so it may only be added to; anything
+// that an older engine must not ignore needs a new format number.
+const (
+	format           = "1"
+	formatAnnotation = "stateengine.dev/format"
+	plainKey         = "inventory.json"
+	gzipKey          = "inventory.json.gz"
+	// plainLimit is the size up to which the inventory stays readable with kubectl.
+	plainLimit = 64 << 10
+	// unpackedLimit is far above what the most objects of a graph can take.
+	unpackedLimit = 256 << 20
+
+	idLabel              = "applyset.kubernetes.io/id"
+	toolingAnnotation    = "applyset.kubernetes.io/tooling"
+	kindsAnnotation      = "applyset.kubernetes.io/contains-group-kinds"
+	namespacesAnnotation = "applyset.kubernetes.io/additional-namespaces"
+)
+
+// Summary is what the inventory knows about the graph as a whole.
+type Summary struct {
+	// Owner is the graph's owner, as in object.OwnerAnnotation.
+	Owner string `json:"owner,omitempty"`
+	// Revision is the last one with which the whole graph became ready.
+	Revision string `json:"revision,omitempty"`
+	// HookNamespaces are where hooks have run Jobs.
+	HookNamespaces []string `json:"hookNamespaces,omitempty"`
+}
+
+// Member is an object of the graph, with what a later run must know and the object does not show.
+type Member struct {
+	resource.ID
+	// Version is the API version last used. Any served one will do if it is gone.
+	Version string `json:"version"`
+	Node    string `json:"node,omitempty"`
+	// Rank orders deletion: a higher rank goes first.
+	Rank          int  `json:"rank,omitempty"`
+	Keep          bool `json:"keep,omitempty"`
+	AllowDataLoss bool `json:"allowDataLoss,omitempty"`
+	DeleteHooks   bool `json:"deleteHooks,omitempty"`
+	CreateOnly    bool `json:"createOnly,omitempty"`
+	// Controlled tells that the object was given a reference to the graph's owner.
+	Controlled bool `json:"controlled,omitempty"`
+	// Claims are those of the workloads that use a create-only Secret. A name
+	// that ends in a dash stands for that prefix and an ordinal.
+	Claims []string `json:"claims,omitempty"`
+	// Shelters are the kept objects that deleting this Namespace or CRD would take along.
+	Shelters []resource.ID `json:"shelters,omitempty"`
+	// Applied is a digest of the fingerprint last written, if the object has
+	// Change hooks: putting it back after its loss is then known to be no change.
+	Applied string `json:"applied,omitempty"`
+	// Finished is a digest of the fingerprint with which a Job completed.
+	Finished string `json:"finished,omitempty"`
+	// Switching tells that a Service's endpoints may not have followed its selector yet.
+	Switching bool             `json:"switching,omitempty"`
+	Handover  *handover.Record `json:"handover,omitempty"`
+}
+
+// Change is the progress of the hooks of one object or group through a change.
+type Change struct {
+	// Token is what hooks know the change by, and Target a digest of where it leads.
+	Token  string `json:"token"`
+	Target string `json:"target"`
+	// Built has the targets of a group's members that are known only during the run.
+	Built   map[string]string `json:"built,omitempty"`
+	Install bool              `json:"install,omitempty"`
+	// Passed are the hooks that have succeeded, and Owed the After points still to run.
+	Passed []string      `json:"passed,omitempty"`
+	Owed   []hooks.Point `json:"owed,omitempty"`
+}
+
+type document struct {
+	Summary
+	Members []Member          `json:"members"`
+	Changes map[string]Change `json:"changes,omitempty"`
+}
+
+// ID is the identity of a graph's inventory.
+func ID(graph, namespace string) resource.ID {
+	return object.Ref(object.ConfigMap, namespace, model.InventoryPrefix+graph)
+}
+
+// SetID is a graph's ApplySet id, which KEP-3659 derives from its parent object.
+func SetID(graph, namespace string) string {
+	id := ID(graph, namespace)
+	sum := sha256.Sum256([]byte(strings.Join([]string{id.Name, id.Namespace, id.Kind, id.Group}, ".")))
+	return "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
+}
+
+// payload is the stored form of the document, by which two inventories can be compared.
+func payload(u *unstructured.Unstructured) string {
+	return object.String(u, "data", plainKey) + object.String(u, "binaryData", gzipKey)
+}
+
+func decode(u *unstructured.Unstructured, setID string) (doc document, err error) {
+	if object.Label(u, idLabel) != setID {
+		return doc, fmt.Errorf("it lacks the label %s=%s, so it is not this graph's: choose another name for the graph", idLabel, setID)
+	}
+	if found := object.Annotation(u, formatAnnotation); found != format {
+		return doc, fmt.Errorf("it has format %q, and this version of stateengine reads format %s: upgrade stateengine", found, format)
+	}
+	var text io.Reader = strings.NewReader(payload(u))
+	if object.String(u, "binaryData", gzipKey) != "" {
+		text, err = gzip.NewReader(base64.NewDecoder(base64.StdEncoding, text))
+	}
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(text, unpackedLimit)).Decode(&doc)
+	}
+	if err != nil {
+		return doc, fmt.Errorf("it is damaged (%w): restore it, or delete it and apply the graph as it was last applied", err)
+	}
+	return doc, nil
+}
+
+// encode writes doc into u, and leaves others' labels and annotations alone.
+func encode(u *unstructured.Unstructured, doc document, setID string) error {
+	text, err := json.Marshal(doc)
+	if err != nil {
+		return err
+	}
+	delete(u.Object, "data")
+	delete(u.Object, "binaryData")
+	if len(text) <= plainLimit {
+		object.Set(u, string(text), "data", plainKey)
+	} else {
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		if _, err := w.Write(text); err != nil {
+			return err
+		}
+		if err := w.Close(); err != nil {
+			return err
+		}
+		object.Set(u, base64.StdEncoding.EncodeToString(packed.Bytes()), "binaryData", gzipKey)
+	}
+	kinds, namespaces := map[string]bool{}, map[string]bool{}
+	for _, m := range doc.Members {
+		kinds[m.GroupKind().String()] = true
+		namespaces[m.Namespace] = true
+	}
+	delete(namespaces, "")
+	delete(namespaces, u.GetNamespace())
+	object.Set(u, setID, "metadata", "labels", idLabel)
+	for key, value := range map[string]string{
+		formatAnnotation:     format,
+		toolingAnnotation:    "stateengine/v" + format,
+		kindsAnnotation:      strings.Join(slices.Sorted(maps.Keys(kinds)), ","),
+		namespacesAnnotation: strings.Join(slices.Sorted(maps.Keys(namespaces)), ","),
+	} {
+		object.Set(u, value, "metadata", "annotations", key)
+	}
+	return nil
+}

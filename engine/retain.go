@@ -1,0 +1,212 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/stateengine/stateengine/engine/internal/cluster"
+	"github.com/stateengine/stateengine/engine/internal/handover"
+	"github.com/stateengine/stateengine/engine/internal/inventory"
+	"github.com/stateengine/stateengine/hooks"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// stay is on what terms an object that has left the graph stays in the cluster.
+type stay int
+
+const (
+	// stayListed keeps its entry, so that a run with the permission can still delete it.
+	stayListed stay = iota
+	// letGo drops its entry.
+	letGo
+	// forNow keeps its entry, and expects a later run to delete it.
+	forNow
+)
+
+const allowDataLoss = ": to delete it, give it as absent, or pass --allow-data-loss"
+
+// retain says why an object that has left the graph must not be deleted, or "".
+func (p *pass) retain(ctx context.Context, n *node, live *unstructured.Unstructured) (string, stay, error) {
+	member, _ := p.inventory.Member(n.ID)
+	hasHooks := len(n.Hooks[hooks.ShouldDelete])+len(n.Hooks[hooks.BeforeDelete])+len(n.Hooks[hooks.AfterDelete]) > 0
+	switch mark := object.MarkedToKeep(live); {
+	case member.Keep || n.Keep:
+		return "its node is marked keep", letGo, nil
+	case mark != "":
+		return "it is marked to be kept by " + mark, letGo, nil
+	case p.destroying && member.Controlled && p.graph.Owner != nil && p.graph.Owner.GetDeletionTimestamp() != nil && !p.controls(live):
+		return "its owner was deleted with orphan propagation", letGo, nil
+	case member.DeleteHooks && !hasHooks && !p.opts.SkipHooks:
+		return "it had Delete hooks, which are not at hand: give it as absent, destroy with its graph, or pass --skip-hooks", stayListed, nil
+	}
+	if reason, err := p.shelters(ctx, n, live, member); reason != "" || err != nil {
+		return reason, stayListed, err
+	}
+	if !p.allowsDataLoss(n) && !member.AllowDataLoss {
+		data, err := p.dataIn(ctx, live)
+		if data == "" && err == nil && member.CreateOnly && n.is(object.Secret) {
+			data, err = p.unlocksData(ctx, member)
+		}
+		if data != "" || err != nil {
+			return data + allowDataLoss, stayListed, err
+		}
+	}
+	reason, err := p.stillInUse(ctx, n)
+	return reason, forNow, err
+}
+
+// unlocksData says which data that stays a create-only Secret may be the only key to, or "".
+func (p *pass) unlocksData(ctx context.Context, secret inventory.Member) (string, error) {
+	for _, kept := range p.keptNodes() {
+		uses := false
+		if live := kept.facts().live; live != nil && kept.ID.Namespace == secret.Namespace {
+			object.EachString(live.Object["spec"], func(s string) { uses = uses || s == secret.Name })
+		}
+		if uses {
+			return fmt.Sprintf("%s, which stays, uses it", kept.ID), nil
+		}
+	}
+	if len(secret.Claims) == 0 {
+		return "", nil
+	}
+	claims, err := p.neighbours(ctx, cluster.V1(object.Claim), secret.Namespace)
+	for _, claim := range claims {
+		if leaving := p.byID[object.IDOf(claim)]; object.Terminating(claim) || leaving != nil && leaving.decision.action != Keep {
+			continue
+		}
+		if slices.ContainsFunc(secret.Claims, func(name string) bool {
+			return name == claim.GetName() || strings.HasSuffix(name, "-") && handover.Ordinal(claim.GetName(), name) >= 0
+		}) {
+			return fmt.Sprintf("the workload that used it left its data in %s", object.IDOf(claim)), nil
+		}
+	}
+	return "", err
+}
+
+func (p *pass) keptNodes() []*node {
+	p.keeping.Lock()
+	defer p.keeping.Unlock()
+	kept := slices.Clone(p.kept)
+	slices.SortFunc(kept, func(a, b *node) int { return a.at - b.at })
+	return kept
+}
+
+// contains tells whether deleting a Namespace or a CRD deletes the object id.
+func contains(container *unstructured.Unstructured, id resource.ID) bool {
+	if object.IDOf(container).GroupKind() == object.Namespace {
+		return id.Namespace == container.GetName()
+	}
+	return id.GroupKind() == schema.GroupKind{Group: object.String(container, "spec", "group"), Kind: object.String(container, "spec", "names", "kind")}
+}
+
+// shelters names an object that has to stay and would go with live, or returns "".
+func (p *pass) shelters(ctx context.Context, n *node, live *unstructured.Unstructured, member inventory.Member) (string, error) {
+	const reason = "deleting it would also delete %s, which stays"
+	if dependent, ok := p.stayingDependents()[live.GetUID()]; ok {
+		return fmt.Sprintf(reason, dependent), nil
+	}
+	if !n.is(object.Namespace) && !n.is(object.CRD) {
+		return "", nil
+	}
+	if n.ID == p.homeID() && !p.destroying {
+		return "it holds the graph's inventory", nil
+	}
+	staying := p.keptNodes()
+	for _, wanted := range p.main.nodes {
+		if !wanted.IsGroup && wanted.state != resource.Absent && !wanted.facts().left {
+			staying = append(staying, wanted)
+		}
+	}
+	for _, other := range staying {
+		if contains(live, other.ID) {
+			return fmt.Sprintf(reason, other.ID), nil
+		}
+		if n.ID == p.homeID() && p.listed(other.ID) && !p.rehearsal {
+			return fmt.Sprintf("it holds the graph's inventory, which still lists %s", other.ID), nil
+		}
+	}
+	for _, id := range member.Shelters {
+		mapping, err := p.writer.RESTMapper().RESTMapping(id.GroupKind())
+		if meta.IsNoMatchError(err) {
+			continue
+		} else if err != nil {
+			return "", err
+		}
+		if kept, err := p.cluster.Get(ctx, mapping.GroupVersionKind, id); err != nil || kept != nil {
+			return fmt.Sprintf(reason, id), err
+		}
+	}
+	return "", nil
+}
+
+// spare protects an object that stays from later cascades: that of the graph's
+// owner, and, once its entry is dropped, those of its Namespace and CRD.
+func (p *pass) spare(ctx context.Context, n *node, live *unstructured.Unstructured, stay stay) error {
+	if stay == letGo {
+		containers := []resource.ID{object.Ref(object.Namespace, "", n.ID.Namespace)}
+		if mapping, err := p.writer.RESTMapper().RESTMapping(n.ID.GroupKind(), n.GVK.Version); err == nil {
+			containers = append(containers, object.Ref(object.CRD, "", mapping.Resource.GroupResource().String()))
+		}
+		for _, id := range containers {
+			p.inventory.Edit(id, func(m *inventory.Member) {
+				if !slices.Contains(m.Shelters, n.ID) {
+					m.Shelters = append(slices.Clip(m.Shelters), n.ID)
+				}
+			})
+		}
+	}
+	if !p.controls(live) || stay != letGo && !p.destroying {
+		return nil
+	}
+	p.view.Expire(n.ID, time.Now())
+	_, err := p.cluster.Edit(ctx, live, func(u *unstructured.Unstructured) {
+		u.SetOwnerReferences(slices.DeleteFunc(u.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == p.graph.Owner.GetUID() }))
+	})
+	return err
+}
+
+// stillInUse says why an object must wait for a workload that is held or not
+// waited for, and whose old pods may therefore still run, or returns "".
+func (p *pass) stillInUse(ctx context.Context, n *node) (string, error) {
+	kind := n.ID.GroupKind()
+	for _, other := range p.unsettled() {
+		if n.ID.Namespace != "" && other.ID.Namespace != n.ID.Namespace {
+			continue
+		}
+		reason := "old pods may still need it, since " + other.Label() + " is not ready"
+		if object.IsRBAC(kind) || (object.Serves(kind) || kind == object.Service) && !other.is(object.Job) {
+			return reason, nil
+		}
+		pods, err := p.neighbours(ctx, handover.Pods, other.ID.Namespace)
+		if err != nil || slices.ContainsFunc(pods, func(pod *unstructured.Unstructured) bool { return slices.Contains(object.Uses(pod), n.ID) }) {
+			return reason, err
+		}
+	}
+	return "", nil
+}
+
+// staysUnready tells whether a node ends, or in a rehearsal is going to end, without its pods replaced.
+func (p *pass) staysUnready(n *node) bool {
+	if _, hasPods := object.TemplatePath(n.ID.GroupKind()); !hasPods && !n.is(object.Service) || n.is(object.CronJob) {
+		return false
+	}
+	f := n.facts()
+	if n.is(object.Job) && !n.NoWait {
+		return false // A suspended Job has no pods.
+	}
+	if n.decision.vetoed || f.Phase == Held || !p.rehearsal || n.is(object.Service) {
+		return n.decision.vetoed && f.live != nil || f.Phase == Held
+	}
+	return n.NoWait && !f.serving || f.planned == Update && (object.Get(f.desired, "spec", "paused") == true ||
+		object.String(f.desired, "spec", "updateStrategy", "type") == "OnDelete" ||
+		object.Int(f.desired, "spec", "updateStrategy", "rollingUpdate", "partition") > 0)
+}

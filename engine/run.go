@@ -1,0 +1,282 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/stateengine/stateengine/engine/internal/cluster"
+	"github.com/stateengine/stateengine/engine/internal/inventory"
+	"github.com/stateengine/stateengine/engine/internal/lease"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/internal/model"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/redact"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// contactPatience is how long a cluster that has never answered is tried. Once
+// it has, faults are ridden out until the timeout.
+const contactPatience = 4 * time.Second
+
+// driver is what a run is for.
+type driver int
+
+const (
+	planning driver = iota
+	applying
+	reconciling
+)
+
+// run is one call of a driver.
+type run struct {
+	*Engine
+	driver     driver
+	destroying bool
+	graph      *model.Compiled
+	index      index
+	setID      string
+	attempt    string
+	memory     *memory
+	secrets    redact.Redactor
+	// selected tells, by vertex, what Options.Only covers. It is nil for all.
+	selected []bool
+	// statics caches, by vertex, the desired objects that need no cluster.
+	statics []atomic.Pointer[desired]
+
+	// cluster writes when guard allows; unguarded is for the lock itself.
+	cluster, unguarded *cluster.Client
+
+	// These change only between passes.
+	view        *cluster.View
+	inventory   *inventory.Inventory
+	loaded      string // the stamp of the inventory as it was read
+	homeMissing bool   // the graph's namespace does not exist yet
+	homeMade    bool   // this run has created it
+	writable    bool   // the pass under way is no rehearsal
+	lease       *lease.Lease
+	approved    map[resource.ID]Change
+
+	confirming sync.Mutex // guards confirmed
+	confirmed  bool
+
+	emitting sync.Mutex
+}
+
+func newToken() string { return strings.ToLower(rand.Text()[:12]) }
+
+func modelOf(g *graph.Graph) *model.Graph { return (*model.GraphHandle)(g).Model() }
+
+// newRun compiles g against the cluster. The run is never nil, so that it can redact the error.
+func (e *Engine) newRun(ctx context.Context, g *graph.Graph, d driver, destroying bool) (*run, error) {
+	r := &run{Engine: e, driver: d, destroying: destroying, memory: &memory{}}
+	if g == nil {
+		return r, errors.New("the graph is nil")
+	}
+	for _, n := range modelOf(g).Nodes {
+		r.secrets.Learn(n.Object)
+	}
+	if d != reconciling {
+		r.attempt = newToken()
+	}
+	r.cluster = cluster.New(e.writer, e.reader, r.guard)
+	r.unguarded = cluster.New(e.writer, e.reader, func(context.Context) error { return nil })
+	namespaced := r.scopes(ctx)
+	if _, err := namespaced(inventory.Kind); err != nil {
+		return r, model.Problems(g.Validate(), err)
+	}
+	var err error
+	r.graph, err = model.Compile(modelOf(g), model.Env{Scheme: e.writer.Scheme(), Namespaced: namespaced, Destroying: destroying})
+	if err != nil {
+		return r, err
+	}
+	for _, v := range r.graph.Vertices {
+		r.secrets.Learn(v.Desired)
+	}
+	r.setID = inventory.SetID(r.graph.Name, r.graph.Namespace)
+	r.index = newIndex(r.graph)
+	r.statics = make([]atomic.Pointer[desired], len(r.graph.Vertices))
+	return r, r.selectOnly()
+}
+
+// scopes asks discovery about each kind once.
+func (r *run) scopes(ctx context.Context) func(schema.GroupVersionKind) (bool, error) {
+	type answer struct {
+		namespaced bool
+		err        error
+	}
+	answers := map[schema.GroupVersionKind]answer{}
+	return func(gvk schema.GroupVersionKind) (bool, error) {
+		a, asked := answers[gvk]
+		if asked {
+			return a.namespaced, a.err
+		}
+		err := cluster.Retry(ctx, min(r.patience(), contactPatience), func() error {
+			mapping, err := r.writer.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
+			a.namespaced = err == nil && mapping.Scope.Name() == meta.RESTScopeNameNamespace
+			return err
+		})
+		switch {
+		case gvk == inventory.Kind && err != nil:
+			a.err = fmt.Errorf("cannot reach the cluster: %w", err)
+		case meta.IsNoMatchError(err):
+			a.err = model.ErrNotServed
+		case err != nil:
+			a.err = fmt.Errorf("asking the cluster about %s in %s: %w", gvk.Kind, gvk.GroupVersion(), err)
+		}
+		answers[gvk] = a
+		return a.namespaced, a.err
+	}
+}
+
+// patience is how long a request outside a step is retried. Reconcile never sleeps.
+func (r *run) patience() time.Duration {
+	if r.driver == reconciling {
+		return 0
+	}
+	return r.opts.Timeout
+}
+
+func (r *run) retry(ctx context.Context, try func() error) error {
+	return cluster.Retry(ctx, r.patience(), try)
+}
+
+func (r *run) selectOnly() error {
+	if len(r.opts.Only) == 0 {
+		return nil
+	}
+	if r.destroying {
+		return errors.New("a destroy cannot be limited to some nodes: give them as absent instead")
+	}
+	r.selected = make([]bool, len(r.graph.Vertices))
+	var problems []error
+	for _, name := range r.opts.Only {
+		found := false
+		for _, v := range r.graph.Vertices {
+			if v.Label() == name || strings.EqualFold(v.ID.Kind+"/"+v.ID.Name, name) ||
+				strings.EqualFold(v.ID.Kind+"/"+v.ID.Namespace+"/"+v.ID.Name, name) {
+				found, r.selected[v.Index] = true, true
+				for _, member := range v.Members {
+					r.selected[member.Index] = true
+				}
+			}
+		}
+		if !found {
+			problems = append(problems, fmt.Errorf("only: no node is called %q; use an id, or Kind/name", name))
+		}
+	}
+	return model.Problems(problems...)
+}
+
+func (r *run) checkNotEmpty() error {
+	hasObject := func(v *model.Vertex) bool { return !v.IsGroup && (v.ID != r.homeID() || v.State != resource.Exists) }
+	if r.destroying || r.opts.AllowEmpty || len(r.graph.Excluded) > 0 || slices.ContainsFunc(r.graph.Vertices, hasObject) {
+		return nil
+	}
+	return fmt.Errorf("%w, so applying it would prune everything: if that is meant, set AllowEmpty or pass --allow-empty", ErrEmpty)
+}
+
+func (r *run) homeID() resource.ID { return object.Ref(object.Namespace, "", r.graph.Namespace) }
+
+func (r *run) inventoryID() resource.ID { return inventory.ID(r.graph.Name, r.graph.Namespace) }
+
+// load reads the inventory, and starts a new view of the graph's objects.
+func (r *run) load(ctx context.Context) error {
+	r.view = cluster.NewView(r.cluster, r.memory.cache, r.secrets.Learn)
+	var seen cluster.Sighting
+	err := r.retry(ctx, func() (err error) {
+		seen, err = r.view.Get(ctx, inventory.Kind, r.inventoryID())
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("reading the inventory, %s: %w", r.inventoryID(), err)
+	}
+	if r.inventory, err = inventory.Open(r.graph.Name, r.graph.Namespace, seen.Object); err != nil {
+		return err
+	}
+	r.loaded, r.confirmed = stamp(seen.Object), false
+	if err := r.checkOwner(); err != nil {
+		return err
+	}
+	if seen.Object == nil && !r.destroying {
+		if err := r.checkHome(ctx); err != nil {
+			return err
+		}
+	}
+	if r.memory.cache == nil {
+		r.view.Prefetch(ctx, r.wanted(), r.setID, seen.Object != nil, r.opts.Parallelism)
+	}
+	return nil
+}
+
+func (r *run) checkHome(ctx context.Context) error {
+	if r.graph.Owner != nil && r.graph.Owner.GetNamespace() == r.graph.Namespace {
+		return nil
+	}
+	err := r.retry(ctx, func() error {
+		home, err := r.view.Read(ctx, cluster.V1(object.Namespace), r.homeID())
+		r.homeMissing = err == nil && home == nil
+		return err
+	})
+	if err != nil && !apierrors.IsForbidden(err) { // Rights in one namespace do not include reading it.
+		return fmt.Errorf("reading %s: %w", r.homeID(), err)
+	}
+	if home := r.graph.ByID[r.homeID()]; r.homeMissing && (home == nil || home.IsRef) {
+		return fmt.Errorf("%w: create the Namespace %q, or add it to the graph", ErrNoNamespace, r.graph.Namespace)
+	}
+	return nil
+}
+
+// wanted is every object that the run will look at.
+func (r *run) wanted() map[schema.GroupVersionKind][]resource.ID {
+	wanted := map[schema.GroupVersionKind][]resource.ID{}
+	for _, v := range r.graph.Vertices {
+		if !v.IsGroup && !v.Unserved && !r.destroying {
+			wanted[v.GVK] = append(wanted[v.GVK], v.ID)
+		}
+	}
+	for _, m := range r.inventory.Members() {
+		if gvk := m.GroupKind().WithVersion(m.Version); r.graph.ByID[m.ID] == nil || r.destroying {
+			wanted[gvk] = append(wanted[gvk], m.ID)
+		}
+	}
+	return wanted
+}
+
+// flush stores the inventory's edits.
+func (r *run) flush(ctx context.Context) error {
+	if r.homeMissing || !r.inventory.Dirty() {
+		return nil
+	}
+	r.memory.cache.Saw(r.inventoryID(), nil)
+	if err := r.inventory.Flush(ctx, r.cluster); err != nil {
+		return err
+	}
+	r.memory.cache.Saw(r.inventoryID(), r.inventory.Stored())
+	return nil
+}
+
+func (r *run) emit(event Event) {
+	log := r.opts.Logger.V(1)
+	if r.opts.OnEvent == nil && !log.Enabled() {
+		return
+	}
+	event.Time, event.Graph = time.Now(), r.graph.Name
+	event.Node, event.Message = redact.Printable(event.Node), r.secrets.Text(event.Message)
+	r.emitting.Lock()
+	defer r.emitting.Unlock()
+	log.Info(string(event.Phase), "graph", event.Graph, "node", event.Node, "action", event.Action, "message", event.Message)
+	if r.opts.OnEvent != nil {
+		r.opts.OnEvent(event)
+	}
+}
