@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+
+	"github.com/go-logr/stdr"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/engine/offline"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/graph/spec"
+)
+
+var errNoCluster = errors.New("no cluster is configured: give --kubeconfig or --context, or set KUBECONFIG " +
+	"(stateengine sandbox up starts one to try)")
+
+// config finds the cluster as kubectl does, but does not fall back on localhost:8080.
+func (g *globals) config() (*rest.Config, error) {
+	config, err := g.kube.ToRESTConfig()
+	if clientcmd.IsEmptyConfig(err) || err == nil && !g.named(config.Host) {
+		return nil, errNoCluster
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	config.UserAgent = "stateengine/" + thisBuild().Version
+	return config, nil
+}
+
+// named tells whether the user asked for this server.
+func (g *globals) named(server string) bool {
+	if server != clientcmd.ClusterDefaults.Server || *g.kube.APIServer != "" {
+		return true
+	}
+	raw, _ := g.kube.ToRawKubeConfigLoader().RawConfig() // it has just been read without error
+	for _, cluster := range raw.Clusters {
+		if cluster.Server == server {
+			return true
+		}
+	}
+	return false
+}
+
+// check refuses the values of flags that no run could use.
+func (r *request) check() error {
+	switch {
+	case r.timeout <= 0:
+		return errors.New("--timeout must be positive, such as 90s or 10m")
+	case r.parallelism < 1:
+		return errors.New("--parallelism must be at least 1")
+	case len(r.live) > 0 && !r.offline:
+		return errors.New("--live needs --offline")
+	case slices.Contains(r.live, "-") && slices.Contains(r.input.Files, "-"):
+		return errors.New("-f and --live cannot both read standard input")
+	}
+	return nil
+}
+
+func (r *request) engineOptions() engine.Options {
+	options := engine.Options{
+		Recreate: r.options.Recreate, Adopt: r.options.Adopt, AllowDataLoss: r.options.AllowDataLoss,
+		AllowEmpty: r.options.AllowEmpty, NoPrune: r.options.NoPrune, SkipHooks: r.options.SkipHooks, Only: r.options.Only,
+		Timeout: r.timeout, Parallelism: r.parallelism, Revision: r.revision,
+	}
+	if r.verbosity > 1 {
+		stdr.SetVerbosity(r.verbosity - 1)
+		options.Logger = stdr.New(log.New(os.Stderr, "", log.Ltime|log.Lmicroseconds))
+	}
+	return options
+}
+
+// connect returns an engine for the cluster, or with --offline for a stand-in.
+func (r *request) connect(ctx context.Context, g *graph.Graph, options engine.Options) (*engine.Engine, error) {
+	if r.offline {
+		c, err := r.offlineClient(ctx, g)
+		if err != nil {
+			return nil, err
+		}
+		return engine.New(c, options)
+	}
+	config, err := r.config()
+	if err != nil {
+		return nil, err
+	}
+	return engine.NewForConfig(config, options)
+}
+
+func (r *request) offlineClient(ctx context.Context, g *graph.Graph) (client.Client, error) {
+	if len(r.live) == 0 {
+		return offline.NewClient(g)
+	}
+	objects, err := await(ctx, func() ([]*unstructured.Unstructured, error) { return spec.ReadObjects(r.live, os.Stdin) })
+	if err != nil {
+		return nil, fmt.Errorf("--live: %w", err)
+	}
+	live := make([]client.Object, len(objects))
+	for i, object := range objects {
+		live[i] = object
+	}
+	return offline.NewClient(g, live...)
+}

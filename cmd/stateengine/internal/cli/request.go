@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stateengine/stateengine/cmd/stateengine/internal/planfile"
+	"github.com/stateengine/stateengine/cmd/stateengine/internal/render"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/graph/spec"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// request is what a command was asked to do. A saved plan holds its input and options.
+type request struct {
+	*globals
+	input   planfile.Input
+	options planfile.Options
+	vars    []string
+	format  format
+
+	allowExec   bool
+	timeout     time.Duration
+	parallelism int
+	revision    string
+
+	offline bool
+	live    []string
+
+	// saved is the plan of apply --plan.
+	saved *planfile.File
+}
+
+func (r *request) bindInput(cmd *cobra.Command) {
+	cmd.Args, cmd.ValidArgsFunction = noArguments, cobra.NoFileCompletions
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringArrayVarP(&r.input.Files, "filename", "f", nil, "A graph spec or plain manifests: a file, a folder or - (repeatable)")
+	flags.StringVar(&r.input.Name, "name", "", "The graph's name, which plain manifests need")
+	flags.StringArrayVar(&r.vars, "var", nil, "Set a variable of the spec, as name=value (repeatable)")
+	flags.StringArrayVar(&r.input.VarFiles, "var-file", nil, "Set variables from a YAML file (repeatable)")
+	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
+	_ = cmd.RegisterFlagCompletionFunc("name", cobra.NoFileCompletions)
+}
+
+// bindRemoval adds the flags that apply and destroy share.
+func (r *request) bindRemoval(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&r.options.AllowDataLoss, "allow-data-loss", false, "Allow deleting claims, volumes, Namespaces, CRDs and whatever owns a claim")
+	flags.BoolVar(&r.allowExec, "allow-exec", false, "Allow the spec's command hooks to run on this machine")
+	flags.BoolVar(&r.options.SkipHooks, "skip-hooks", false, "Run no hooks")
+	flags.DurationVar(&r.timeout, "timeout", 5*time.Minute, "How long to wait for a node that sets no timeout, and for another run's lock")
+	flags.IntVar(&r.parallelism, "parallelism", 32, "The most nodes to work on at once")
+}
+
+// bindOptions adds the flags that decide what an apply does.
+func (r *request) bindOptions(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&r.options.CreateNamespace, "create-namespace", false, "Create the graph's namespace if it is missing; it is never deleted")
+	flags.BoolVar(&r.options.Recreate, "recreate", false, "Treat built-in kinds with no state of their own as recreate-aware")
+	flags.BoolVar(&r.options.Adopt, "adopt", false, "Take over objects that someone else made")
+	flags.BoolVar(&r.options.AllowEmpty, "allow-empty", false, "Allow a graph with no objects, which prunes everything")
+	flags.BoolVar(&r.options.NoPrune, "no-prune", false, "Leave the objects that have left the graph")
+	flags.StringArrayVar(&r.options.Only, "only", nil, "Just this node (an id or Kind/name), with no waiting on others and no prune (repeatable)")
+	r.bindRemoval(cmd)
+}
+
+func (r *request) bindOffline(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&r.offline, "offline", false, "Plan with no cluster, as if it held only the objects of --live")
+	cmd.Flags().StringArrayVar(&r.live, "live", nil, "With --offline: live objects, as kubectl get -o yaml prints them (repeatable)")
+}
+
+// refuseWith is an error if any of the flags was given beside another one.
+func refuseWith(cmd *cobra.Command, given, why string, flags ...string) error {
+	for _, name := range flags {
+		if cmd.Flags().Changed(name) {
+			return fmt.Errorf("--%s cannot go with --%s: %s", name, given, why)
+		}
+	}
+	return nil
+}
+
+// load reads the graph from the files.
+func (r *request) load(ctx context.Context) (*spec.Loaded, error) {
+	if len(r.input.Files) == 0 {
+		return nil, errors.New("no input: give a graph spec or manifests with -f")
+	}
+	r.resolveNamespace()
+	loaded, err := await(ctx, func() (*spec.Loaded, error) {
+		return spec.Load(r.input.Files, spec.Options{
+			Name: r.input.Name, Namespace: r.input.Namespace, DefaultNamespace: r.input.DefaultNamespace,
+			Vars: r.vars, VarFiles: r.input.VarFiles,
+			Stdin: os.Stdin, AllowExec: r.allowExec,
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range loaded.Warnings {
+		complain(render.Yellow, "Warning:", warning)
+	}
+	if r.options.CreateNamespace {
+		err = addNamespace(loaded.Graph)
+	}
+	return loaded, err
+}
+
+// loadOrName is load for the commands to which a graph's name is enough.
+func (r *request) loadOrName(ctx context.Context) (*spec.Loaded, error) {
+	switch {
+	case len(r.input.Files) > 0:
+		return r.load(ctx)
+	case r.input.Name == "":
+		return nil, errors.New("which graph? Give --name and -n, or its files with -f")
+	case len(r.vars)+len(r.input.VarFiles) > 0:
+		return nil, errors.New("variables need a graph spec: give it with -f")
+	}
+	r.resolveNamespace()
+	g := graph.New(r.input.Name, graph.Namespace(cmp.Or(r.input.Namespace, r.input.DefaultNamespace)))
+	return &spec.Loaded{Graph: g}, g.Validate()
+}
+
+// loadForRun reads what an apply or a destroy needs.
+func (r *request) loadForRun(ctx context.Context) (*spec.Loaded, error) {
+	if r.options.Destroy {
+		return r.loadOrName(ctx)
+	}
+	return r.load(ctx)
+}
+
+func (r *request) resolveNamespace() {
+	if r.saved != nil {
+		return
+	}
+	r.input.Namespace = *r.kube.Namespace
+	// A faulty kubeconfig is reported by the commands that connect.
+	r.input.DefaultNamespace, _, _ = r.kube.ToRawKubeConfigLoader().Namespace()
+}
+
+func addNamespace(g *graph.Graph) error {
+	vertices, err := g.Vertices()
+	if err != nil {
+		return err
+	}
+	home := resource.ID{Kind: "Namespace", Name: g.Namespace()}
+	// An empty graph stays empty, so that it is still refused.
+	if countObjects(vertices) > 0 && !slices.ContainsFunc(vertices, func(v graph.Vertex) bool { return v.Object == home }) {
+		g.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: home.Name}}, graph.State(resource.Exists), graph.Source("--create-namespace"))
+	}
+	return nil
+}
+
+func countObjects(vertices []graph.Vertex) (objects int) {
+	for _, v := range vertices {
+		if v.Object != (resource.ID{}) {
+			objects++
+		}
+	}
+	return objects
+}
+
+func (r *request) varNames() (names []string) {
+	for _, assignment := range r.vars {
+		name, _, _ := strings.Cut(assignment, "=")
+		names = append(names, name)
+	}
+	return names
+}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stateengine/stateengine/cmd/stateengine/internal/progress"
+	"github.com/stateengine/stateengine/cmd/stateengine/internal/terminal"
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
+)
+
+// runner carries out an apply or a destroy.
+type runner struct {
+	*request
+	yes, watch bool
+
+	reporter progress.Reporter
+}
+
+func (r *runner) bindYes(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "Do not ask before a delete or a recreate (only a terminal is asked)")
+}
+
+func (r *runner) run(ctx context.Context) error {
+	if err := r.check(); err != nil {
+		return err
+	}
+	r.reporter = r.newReporter()
+	loaded, err := r.loadForRun(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.checkSavedInput(loaded); err != nil {
+		return err
+	}
+	options := r.engineOptions()
+	options.OnEvent, options.Approve = r.reporter.Event, r.approver()
+	e, err := r.connect(ctx, loaded.Graph, options)
+	if err != nil {
+		return err
+	}
+	defer r.announceStop(ctx)()
+	if r.watch {
+		return r.keepApplied(ctx, e, loaded.Graph)
+	}
+	act := e.Apply
+	if r.options.Destroy {
+		act = e.Destroy
+	}
+	result, err := act(ctx, loaded.Graph)
+	r.reporter.Done(result, err)
+	return err
+}
+
+func (r *runner) newReporter() progress.Reporter {
+	switch {
+	case r.format.name == formatJSON:
+		return progress.JSON(os.Stdout)
+	case terminal.Capable(os.Stdout) && r.verbosity < 2: // the log would break up the view
+		return progress.Live(os.Stdout, r.style(os.Stdout), terminal.Size(os.Stdout))
+	}
+	return progress.Lines(os.Stdout, r.style(os.Stdout))
+}
+
+func (r *runner) say(text string) {
+	r.reporter.Aside(func() { fmt.Fprintln(os.Stderr, text) })
+}
+
+// announceStop answers the first Ctrl-C, until the returned function is called.
+func (r *runner) announceStop(ctx context.Context) (finish func()) {
+	said := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		r.say("Stopping. Press Ctrl-C again to exit at once.")
+		close(said)
+	})
+	return func() {
+		if !stop() {
+			<-said
+		}
+	}
+}
+
+func (r *runner) keepApplied(ctx context.Context, e *engine.Engine, g *graph.Graph) error {
+	watching, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	first := true
+	err := e.Watch(watching, g, func(result *engine.Result, err error) {
+		r.reporter.Done(result, err)
+		switch {
+		case errors.Is(err, errDeclined):
+			stop(err)
+		case ctx.Err() != nil:
+		case err != nil:
+			r.reporter.Aside(func() { printError(err) })
+		case first:
+			first = false
+			r.say("Watching for drift. Press Ctrl-C to stop.")
+		}
+	})
+	if errors.Is(context.Cause(watching), errDeclined) {
+		return errDeclined
+	}
+	return err
+}
+
+// approver is nil unless it is needed, because the engine then has less to do.
+func (r *runner) approver() func(context.Context, *engine.Plan) error {
+	switch {
+	case r.saved != nil:
+		return r.approveSaved
+	case !r.yes && terminal.Interactive(os.Stdin):
+		return r.ask
+	}
+	return nil
+}
+
+var errDeclined = errors.New("not approved, so nothing was changed")
+
+func (r *runner) ask(ctx context.Context, plan *engine.Plan) (err error) {
+	if !slices.ContainsFunc(plan.Changes, func(c engine.Change) bool { return c.Action == engine.Delete || c.Action == engine.Recreate }) {
+		return nil
+	}
+	var answer string
+	r.reporter.Aside(func() {
+		fmt.Fprint(os.Stderr, r.style(os.Stderr).Plan(plan), "\nGo ahead? [y/N] ")
+		answer, err = await(ctx, func() (string, error) { return bufio.NewReader(os.Stdin).ReadString('\n') })
+		if err != nil {
+			fmt.Fprintln(os.Stderr)
+		}
+	})
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errDeclined
+	}
+	return nil
+}

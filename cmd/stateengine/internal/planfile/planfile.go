@@ -1,0 +1,175 @@
+// Package planfile stores a plan that was reviewed, and tells whether a later
+// plan is still the same one.
+//
+// A file holds no field of any object and no variable's value: only what is
+// needed to plan again, and digests to compare.
+package planfile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/internal/model"
+	"github.com/stateengine/stateengine/resource"
+)
+
+const (
+	kind   = "SavedPlan"
+	format = 1
+)
+
+// File is a saved plan.
+type File struct {
+	// Server is the address of the cluster's API server.
+	Server  string  `json:"server"`
+	Input   Input   `json:"input"`
+	Options Options `json:"options"`
+	// Digest is that of everything the input led to.
+	Digest  string   `json:"digest,omitempty"`
+	Changes []Change `json:"changes"`
+}
+
+// Input says where the graph came from.
+type Input struct {
+	Files     []string `json:"files,omitempty"`
+	VarFiles  []string `json:"varFiles,omitempty"`
+	Name      string   `json:"name,omitempty"`
+	Namespace string   `json:"namespace,omitempty"`
+	// DefaultNamespace is that of the kubeconfig's context.
+	DefaultNamespace string `json:"defaultNamespace,omitempty"`
+	// VarNames are the variables that were set on the command line.
+	VarNames []string `json:"varNames,omitempty"`
+}
+
+// Options are those that decide what a run does.
+type Options struct {
+	Destroy         bool     `json:"destroy,omitempty"`
+	CreateNamespace bool     `json:"createNamespace,omitempty"`
+	Recreate        bool     `json:"recreate,omitempty"`
+	Adopt           bool     `json:"adopt,omitempty"`
+	AllowDataLoss   bool     `json:"allowDataLoss,omitempty"`
+	AllowEmpty      bool     `json:"allowEmpty,omitempty"`
+	NoPrune         bool     `json:"noPrune,omitempty"`
+	SkipHooks       bool     `json:"skipHooks,omitempty"`
+	Only            []string `json:"only,omitempty"`
+}
+
+// Change is what is kept of an [engine.Change].
+type Change struct {
+	Object resource.ID `json:"object,omitzero"`
+	// Group is set in place of Object for a group.
+	Group  string        `json:"group,omitempty"`
+	Action engine.Action `json:"action"`
+	Basis  string        `json:"basis,omitempty"`
+	// Hooks counts the hooks that would run.
+	Hooks int `json:"hooks,omitempty"`
+}
+
+type header struct {
+	Kind   string `json:"kind"`
+	Format int    `json:"format"`
+}
+
+// Changes returns what a file keeps of a plan.
+func Changes(plan *engine.Plan) []Change {
+	changes := make([]Change, len(plan.Changes))
+	for i, c := range plan.Changes {
+		changes[i] = Change{Object: c.Object, Action: c.Action, Basis: c.Basis, Hooks: len(c.Hooks)}
+		if c.Object == (resource.ID{}) {
+			changes[i].Group = c.Node
+		}
+	}
+	return changes
+}
+
+// Write saves the plan in a file that only its owner can read. It replaces an
+// earlier plan or an empty file, and nothing else.
+func (f *File) Write(path string) error {
+	if info, err := os.Lstat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 0 && !isPlan(path)) {
+		return fmt.Errorf("%s exists and is not a saved plan: remove it, or name another file", path)
+	}
+	data, err := json.MarshalIndent(struct {
+		header
+		*File
+	}{header{kind, format}, f}, "", "  ")
+	if err != nil {
+		return err
+	}
+	// A new file, because writing over an old one would keep its mode.
+	temporary, err := os.CreateTemp(filepath.Dir(path), ".plan-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temporary.Name())
+	_, err = temporary.Write(append(data, '\n'))
+	if err := errors.Join(err, temporary.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temporary.Name(), path)
+}
+
+func isPlan(path string) bool {
+	var h header
+	data, err := os.ReadFile(path)
+	return err == nil && json.Unmarshal(data, &h) == nil && h.Kind == kind
+}
+
+// Read opens a saved plan.
+func Read(path string) (*File, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var h header
+	if json.Unmarshal(data, &h) != nil || h.Kind != kind || h.Format < 1 {
+		return nil, fmt.Errorf("%s is not a saved plan: make one with plan --out", path)
+	}
+	if h.Format > format {
+		return nil, fmt.Errorf("%s has format %d, and this version reads up to %d: upgrade stateengine, or plan again", path, h.Format, format)
+	}
+	var f File
+	if err := json.Unmarshal(data, &f); err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return &f, nil
+}
+
+// Check returns an error that names every way in which plan is not the saved one.
+func (f *File) Check(plan *engine.Plan) error {
+	saved := map[Change]Change{}
+	for _, c := range f.Changes {
+		saved[c.key()] = c
+	}
+	var problems []error
+	for _, now := range Changes(plan) {
+		then, found := saved[now.key()]
+		delete(saved, now.key())
+		switch {
+		case !found:
+			problems = append(problems, fmt.Errorf("%s was not in the plan, and its action is now %s", now, now.Action))
+		case then.Action != now.Action:
+			problems = append(problems, fmt.Errorf("the action for %s was %s, and is now %s", now, then.Action, now.Action))
+		case then != now:
+			problems = append(problems, fmt.Errorf("%s has changed since it was planned", now))
+		}
+	}
+	for _, c := range f.Changes {
+		if _, left := saved[c.key()]; left {
+			problems = append(problems, fmt.Errorf("%s is no longer part of the plan", c))
+		}
+	}
+	return model.Problems(problems...)
+}
+
+func (c Change) key() Change { return Change{Object: c.Object, Group: c.Group} }
+
+func (c Change) String() string {
+	if c.Group != "" {
+		return "node " + c.Group
+	}
+	return c.Object.String()
+}

@@ -1,0 +1,125 @@
+// Package progress reports a run while it happens: as plain lines, as JSON
+// events, or as a live view on a terminal.
+package progress
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/stateengine/stateengine/cmd/stateengine/internal/render"
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// Reporter is told of one run after another. Calls of Event and Done must not
+// overlap; Aside may be called at any time.
+type Reporter interface {
+	Event(engine.Event)
+	// Done ends a run.
+	Done(result *engine.Result, err error)
+	// Aside runs a function that writes to the terminal, or asks something there.
+	Aside(func())
+}
+
+type key struct {
+	node   string
+	object resource.ID
+}
+
+// stopwatch times runs. The first begins with the program, and each later one
+// with its first event.
+type stopwatch struct{ started time.Time }
+
+func (s *stopwatch) run() {
+	if s.started.IsZero() {
+		s.started = time.Now()
+	}
+}
+
+func (s *stopwatch) reset() time.Duration {
+	s.run()
+	took := time.Since(s.started)
+	s.started = time.Time{}
+	return took
+}
+
+// summarizer writes summaries, less those of runs that have nothing to tell.
+type summarizer struct {
+	stopwatch
+	out   io.Writer
+	style render.Style
+	// settled tells that the last run ended well.
+	settled bool
+}
+
+func (s *summarizer) summarize(result *engine.Result, err error, changes string) {
+	took, repeated := s.reset(), s.settled && err == nil && !result.Changed()
+	s.settled = err == nil
+	if !repeated && (err == nil || len(result.Nodes) > 0) {
+		_, _ = io.WriteString(s.out, changes+s.style.Summary(result, took))
+	}
+}
+
+type lines struct {
+	summarizer
+	told map[key]bool
+}
+
+// Lines writes a line for each event, except those of nodes that need nothing.
+func Lines(out io.Writer, style render.Style) Reporter {
+	return &lines{summarizer{stopwatch: stopwatch{time.Now()}, out: out, style: style}, map[key]bool{}}
+}
+
+func (l *lines) Event(e engine.Event) {
+	l.run()
+	node := key{e.Node, e.Object}
+	dull := e.Phase == engine.Pending || e.Phase == engine.Ready && !render.Acts(e.Action) && !l.told[node]
+	if dull && e.Node != "" && !l.style.Verbose {
+		return
+	}
+	l.told[node] = true
+	word, color := render.Outcome(e.Phase, e.Action)
+	row := l.style.Row(word, color, render.Label(e.Node, e.Object), e.Message)
+	if e.Node == "" {
+		row = render.Lines(e.Message, "  ")
+	}
+	_, _ = fmt.Fprintln(l.out, e.Time.Format(time.TimeOnly), row)
+}
+
+func (l *lines) Done(result *engine.Result, err error) {
+	if len(l.told) > 0 && len(result.Nodes) > 0 {
+		_, _ = fmt.Fprintln(l.out)
+		l.settled = false
+	}
+	clear(l.told)
+	l.summarize(result, err, "")
+}
+
+func (*lines) Aside(f func()) { f() }
+
+type events struct{ out *json.Encoder }
+
+// JSON writes one document to a line: Events, and a Result for each run.
+func JSON(out io.Writer) Reporter { return events{json.NewEncoder(out)} }
+
+func (j events) Event(e engine.Event) {
+	_ = j.out.Encode(struct {
+		render.Header
+		engine.Event
+	}{render.Kind("Event"), e})
+}
+
+func (j events) Done(result *engine.Result, err error) {
+	listed := *result
+	listed.Nodes = render.List(listed.Nodes)
+	_ = j.out.Encode(struct {
+		render.Header
+		Changed bool `json:"changed"`
+		engine.Result
+		Error string `json:"error,omitempty"`
+	}{render.Kind("Result"), result.Changed(), listed, render.ErrorText(err)})
+}
+
+func (events) Aside(f func()) { f() }

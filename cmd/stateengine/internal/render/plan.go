@@ -1,0 +1,169 @@
+package render
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// longestValue bounds the values of an object that comes or goes whole. Those
+// of an update are never cut, since the difference may be at the end.
+const longestValue = 100
+
+// detail is a line under a node. Its text is escaped, and has no line break.
+type detail struct {
+	mark  string
+	color Color
+	text  string
+}
+
+// Plan shows each change with its reason and its diff.
+func (s Style) Plan(plan *engine.Plan) string {
+	var b strings.Builder
+	for _, c := range plan.Changes {
+		if !s.shows(c) {
+			continue
+		}
+		look := looks[c.Action]
+		b.WriteString(s.Paint(look.color, look.mark) + " " + s.Row(string(c.Action), look.color, s.Paint(Bold, Label(c.Node, c.Object)), c.Reason) + "\n")
+		s.writeDetails(&b, s.details(c))
+	}
+	if b.Len() > 0 {
+		b.WriteString("\n")
+	}
+	fmt.Fprintf(&b, "%s %s\n", s.Paint(Bold, Line("Plan for "+plan.Namespace+"/"+plan.Graph+":")), tally(plan))
+	return b.String()
+}
+
+func (s Style) writeDetails(b *strings.Builder, details []detail) {
+	for _, d := range details {
+		b.WriteString("    " + s.Paint(d.color, d.mark+" "+d.text) + "\n")
+	}
+}
+
+func (s Style) shows(c engine.Change) bool {
+	return s.Verbose || Acts(c.Action) || c.Reason != "" || c.Error != "" || len(c.Hooks)+len(c.Warnings) > 0
+}
+
+func tally(plan *engine.Plan) string {
+	counts := map[engine.Action]int{}
+	hooks, problems := 0, 0
+	for _, c := range plan.Changes {
+		hooks += len(c.Hooks)
+		if c.Error != "" {
+			problems++
+		} else if c.Object != (resource.ID{}) {
+			counts[c.Action]++
+		}
+	}
+	var parts []string
+	if !plan.HasChanges() && problems == 0 {
+		parts = append(parts, "no changes")
+	}
+	for _, action := range actions {
+		if counts[action] > 0 {
+			parts = append(parts, fmt.Sprintf("%d to %s", counts[action], action))
+		}
+	}
+	if hooks > 0 {
+		parts = append(parts, Count(hooks, "hook")+" to run")
+	}
+	if counts[engine.None] > 0 {
+		parts = append(parts, fmt.Sprintf("%d unchanged", counts[engine.None]))
+	}
+	if problems > 0 {
+		parts = append(parts, fmt.Sprintf("%d that cannot succeed", problems))
+	}
+	return strings.Join(parts, ", ") + "."
+}
+
+func (s Style) details(c engine.Change) []detail {
+	whole := c.Action == engine.Create || c.Action == engine.Delete
+	details := diff(c.Diff, whole && !s.Verbose)
+	note := func(color Color, title, text string) {
+		if text == "" {
+			return
+		}
+		for line := range strings.SplitSeq(Lines(title+text, "  "), "\n") {
+			details = append(details, detail{"#", color, line})
+		}
+	}
+	if h := c.Handover; h != nil {
+		note(Plain, "cannot be updated: ", strings.Join(h.Fields, ", "))
+		note(Plain, "handover: ", string(h.Kind))
+		for i, step := range h.Steps {
+			note(Plain, fmt.Sprintf("  %d. ", i+1), step)
+		}
+		note(Red, "downtime: ", h.Downtime)
+	}
+	for _, hook := range c.Hooks {
+		note(Cyan, "hook: ", hook)
+	}
+	note(Dim, "not checked by the server: ", c.Unchecked)
+	for _, warning := range c.Warnings {
+		note(Yellow, "warning: ", warning)
+	}
+	note(Red, "error: ", c.Error)
+	return details
+}
+
+func diff(fields []resource.FieldChange, shorten bool) (details []detail) {
+	value := func(text string) string {
+		if shorten {
+			text = Clip(text, longestValue)
+		}
+		return Line(text)
+	}
+	for _, f := range fields {
+		path, by := Line(f.Path)+":", ""
+		if f.Manager != "" {
+			by = " (set by " + Line(f.Manager) + ")"
+		}
+		switch lines := lineDiff(f.Before, f.After); {
+		case f.Before == "":
+			details = append(details, detail{"+", Green, path + " " + value(f.After) + by})
+		case f.After == "":
+			details = append(details, detail{"-", Red, path + " " + value(f.Before) + by})
+		case len(lines) > 0:
+			details = append(append(details, detail{"~", Yellow, path + by}), lines...)
+		default:
+			details = append(details, detail{"~", Yellow, path + " " + value(f.Before) + " -> " + value(f.After) + by})
+		}
+	}
+	return details
+}
+
+// lineDiff compares two JSON strings line by line, if they have several.
+func lineDiff(beforeJSON, afterJSON string) (details []detail) {
+	var before, after string
+	if json.Unmarshal([]byte(beforeJSON), &before) != nil || json.Unmarshal([]byte(afterJSON), &after) != nil ||
+		!strings.Contains(before, "\n") || !strings.Contains(after, "\n") {
+		return nil
+	}
+	add := func(mark string, color Color, lines []string) {
+		for _, line := range lines {
+			details = append(details, detail{mark, color, "  | " + Line(line)})
+		}
+	}
+	if strings.HasSuffix(before, "\n") && strings.HasSuffix(after, "\n") {
+		before, after = before[:len(before)-1], after[:len(after)-1]
+	}
+	was, is := strings.Split(before, "\n"), strings.Split(after, "\n")
+	for _, hunk := range difflib.NewMatcher(was, is).GetGroupedOpCodes(2) {
+		details = append(details, detail{" ", Dim, fmt.Sprintf("  line %d:", hunk[0].J1+1)})
+		for _, op := range hunk {
+			if op.Tag == 'e' {
+				add(" ", Dim, was[op.I1:op.I2])
+			} else {
+				add("-", Red, was[op.I1:op.I2])
+				add("+", Green, is[op.J1:op.J2])
+			}
+		}
+	}
+	return details
+}
