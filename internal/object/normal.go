@@ -20,6 +20,7 @@ var serverMetadata = []string{
 
 var bookkeepingAnnotations = []string{
 	GraphAnnotation, FingerprintAnnotation, OwnerAnnotation, LastApplied, "deployment.kubernetes.io/revision",
+	"deprecated.daemonset.template.generation",
 }
 
 // Normalize brings a desired object to normal form, in place, so that it

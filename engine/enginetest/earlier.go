@@ -1,0 +1,92 @@
+package enginetest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/internal/model"
+)
+
+// install has the engine apply g to a cluster in which no controller runs.
+func install(ctx context.Context, c client.Client, g *graph.Graph, options engine.Options) error {
+	if g == nil {
+		return errors.New("the earlier graph is nil")
+	}
+	e, err := engine.New(c, engine.Options{SkipHooks: true, Recreate: options.Recreate, Adopt: options.Adopt, AllowDataLoss: options.AllowDataLoss})
+	if err != nil {
+		return err
+	}
+	instant := readyAtOnce(g)
+	var last []engine.NodeResult
+	for {
+		result, err := e.Reconcile(ctx, instant)
+		if err != nil {
+			return fmt.Errorf("applying the earlier graph: %w", err)
+		}
+		if result.Done {
+			return nil
+		}
+		if slices.EqualFunc(last, result.Nodes, func(a, b engine.NodeResult) bool { return a.Phase == b.Phase && a.Message == b.Message }) && last != nil {
+			return stuck(result)
+		}
+		last = append([]engine.NodeResult{}, result.Nodes...)
+	}
+}
+
+func stuck(result *engine.Result) error {
+	errs := []error{errors.New("the earlier graph cannot finish without a cluster; give what it waits for with Live")}
+	for _, n := range result.Nodes {
+		if n.Phase == engine.Waiting || n.Phase == engine.Stalled {
+			errs = append(errs, fmt.Errorf("%s: %s", n.Node, n.Message))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// readyAtOnce copies g, with every object ready as soon as it exists.
+func readyAtOnce(g *graph.Graph) *graph.Graph {
+	out := &graph.Graph{}
+	from, to := (*model.GraphHandle)(g).Model(), (*model.GraphHandle)(out).Model()
+	*to = *from
+	if from.Owner != nil {
+		to.Owner, _ = from.Owner.DeepCopyObject().(client.Object)
+	}
+	copies := map[*model.Node]*model.Node{}
+	for _, n := range from.Nodes {
+		copies[n] = new(*n)
+	}
+	translate := func(nodes []*model.Node) (translated []*model.Node) {
+		for _, n := range nodes {
+			translated = append(translated, copies[n])
+		}
+		return translated
+	}
+	// Build and When functions ask for the nodes of the original.
+	through := func(read model.Values) model.Values {
+		return func(dependency *model.Node, into client.Object) error { return read(copies[dependency], into) }
+	}
+	to.Nodes = translate(from.Nodes)
+	for original, n := range copies {
+		n.Graph, n.Groups, n.DependsOn = to, translate(n.Groups), translate(n.DependsOn)
+		if !n.IsGroup {
+			n.ReadyWhen = func(*unstructured.Unstructured) (bool, error) { return true, nil }
+			n.FailWhen = nil
+		}
+		if original.When != nil {
+			n.When = func(read model.Values) (bool, error) { return original.When(through(read)) }
+		}
+		if original.Build != nil {
+			n.Build = func(read model.Values, u *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+				return original.Build(through(read), u)
+			}
+		}
+	}
+	return out
+}
