@@ -29,12 +29,12 @@ func FuzzLoad(f *testing.F) {
 	f.Add([]byte(withVars("{m: {a: 1}}", widget(`"${{ vars.m.map(k, k + 'x')[0] }} $${{"`))))
 	fixture := readFile(f, "testdata/v1/graph.yaml")
 	f.Add([]byte(strings.Replace(regexp.MustCompile(`.*(ignore|op: add).*\n`).ReplaceAllString(fixture, ""), "owner: null", "owner: a", 1)))
-	f.Chdir("testdata/v1")
 
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if bytes.Contains(data, []byte("file")) && leavesFolder.Match(bytes.ReplaceAll(data, []byte("./notify"), nil)) {
 			t.Skip("it might read the machine's files")
 		}
+		t.Chdir("testdata/v1")
 		load := func() (*spec.Loaded, error) {
 			return spec.Load([]string{"-"}, spec.Options{Name: "app", AllowExec: true, Stdin: bytes.NewReader(data)})
 		}

@@ -123,7 +123,7 @@ func TestForEachNamesItsInstancesByKey(t *testing.T) {
 func TestANodeThatIsOffKeepsItsDeleteHooksAndNeedNotBuild(t *testing.T) {
 	c := files{"app.yaml": withVars("{tls: {}}", `    - {id: a, when: false, dependsOn: user, hooks: {beforeDelete: [{command: [a]}]}, object: `+configMap("a", "")+`}
     - {id: b, when: has(vars.tls.name), object: `+configMap(`"${{ vars.tls.name }}"`, "")+`}
-    - {id: c, when: false, file: missing.yaml}
+    - {id: c, when: false, dependsOn: "a[gone]", file: missing.yaml}
     - {id: user, dependsOn: [a, b, c], object: `+configMap("user", "")+"}")}.compile(t, spec.Options{AllowExec: true})
 	equal(t, c.names(), []string{"user"})
 	equal(t, waitsFor(c.vertex(t, "user")), "")

@@ -67,7 +67,7 @@ func (b *Builder) linkIDs() {
 		if l.from != nil {
 			l.from.With(graph.DependsOn(nodes...))
 		}
-		if !known && !reported[l.to] {
+		if !known && !reported[l.to] && !b.Report.Full() {
 			if reported[l.to] = true; ids == nil {
 				ids = slices.Sorted(maps.Keys(b.handles))
 			}

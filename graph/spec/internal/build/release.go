@@ -44,7 +44,7 @@ func (b *Builder) sortHooks(u *unit) *release {
 			r.runs = append(r.runs, m)
 		case twin != nil:
 			// Charts repeat an object as a hook in order to have it early.
-			twin.marks.Events = m.marks.Events & manifest.Pre
+			twin.marks.Events |= m.marks.Events & manifest.Pre
 		default:
 			m.keepAsObject()
 			return false

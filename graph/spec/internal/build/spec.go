@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/graph/spec/internal/document"
@@ -42,6 +43,8 @@ func (b *Builder) checkDependencies(n *format.Node) {
 	for _, value := range n.DependsOn {
 		ids, _ := value.Get(nil, &document.Report{})
 		for _, id := range ids {
+			// The node may be off for the very reason that this instance is not there.
+			id, _, _ = strings.Cut(id, "[")
 			b.links = append(b.links, link{to: expr.Reference{ID: id, At: value.At}})
 		}
 	}

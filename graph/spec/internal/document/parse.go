@@ -69,6 +69,7 @@ func yamlStream(text []byte) func() (*yaml.Node, error) {
 }
 
 var (
+	tabIndent        = regexp.MustCompile(`(?m)^ *\t`)
 	versionDirective = regexp.MustCompile(`(?m)^%YAML 1\.2`)
 	yamlError        = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	unknownAnchor    = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
@@ -90,20 +91,32 @@ func syntaxError(file string, text []byte, err error) error {
 		message += ", here or in the lines below"
 	}
 	line = max(min(line, lineAt(text, len(text)-1)), 1)
-	rest := text
-	for range line - 1 {
-		_, rest, _ = bytes.Cut(rest, []byte("\n"))
-	}
-	here, below, _ := strings.Cut(string(rest[:min(len(rest), 4096)]), "\n")
+	here := lineText(text, line)
+	near := lineText(text, line-1) + "\n" + here + "\n" + lineText(text, line+1)
 	switch {
-	case strings.HasPrefix(strings.TrimLeft(here, " "), "\t") || strings.HasPrefix(strings.TrimLeft(below, " "), "\t"):
+	case tabIndent.MatchString(near):
 		message += ": indent with spaces, not tabs"
+	case strings.HasPrefix(strings.TrimSpace(here), "```"):
+		message += ": remove the Markdown fence"
+	case strings.Contains(near, "\u00a0"):
+		message += ": a no-break space (U+00A0) near here is not a space to YAML"
+	case strings.Contains(near, " // ") || bytes.HasPrefix(text, []byte("//")):
+		message += ": // does not begin a comment"
 	case strings.Contains(here, "${{"):
 		message += `: put an expression in quotes if it holds ": " or " #", or stands inside { } or [ ]`
 	case strings.Contains(here, "{{"):
 		message += ": if {{ }} is a template, render it first"
 	}
 	return Position{file, line}.Errorf("invalid YAML: %s", message)
+}
+
+func lineText(text []byte, number int) string {
+	for line := range bytes.Lines(text) {
+		if number--; number == 0 {
+			return string(bytes.TrimSuffix(line, []byte("\n")))
+		}
+	}
+	return ""
 }
 
 func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }

@@ -48,7 +48,7 @@ func (r *Report) Add(err error) {
 		}
 	} else if err != nil {
 		r.count++
-		if len(r.problems) <= maxProblems && r.first(err.Error()) {
+		if !r.Full() && r.first(err.Error()) {
 			r.problems = append(r.problems, err)
 		}
 	}
@@ -78,9 +78,12 @@ func (r *Report) first(text string) bool {
 // Count grows with every problem, repeated ones too, so it tells whether a step had any.
 func (r *Report) Count() int { return r.count }
 
+// Full tells that no more problems will be listed.
+func (r *Report) Full() bool { return len(r.problems) > maxProblems }
+
 // Problems lists the problems in the order in which they were found.
 func (r *Report) Problems() []error {
-	if len(r.problems) > maxProblems {
+	if r.Full() {
 		return append(slices.Clip(r.problems[:maxProblems]), errors.New("and more: mend these first"))
 	}
 	return r.problems

@@ -3,12 +3,15 @@
 package manifest
 
 import (
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/stateengine/stateengine/graph/spec/internal/document"
 	"github.com/stateengine/stateengine/graph/spec/internal/input"
@@ -141,6 +144,8 @@ func New(value any, at document.Position, report *document.Report) (Object, bool
 		report.Addf(at, "the apiVersion %q is not of the form v1 or apps/v1", o.GetAPIVersion())
 	} else if version.Group == "kustomize.config.k8s.io" {
 		report.Addf(at, "a %s is not an object to apply: name its folder, or the file kustomization.yaml", o.GetKind())
+	} else if err := checkKind(version.WithKind(o.GetKind())); err != nil {
+		report.Addf(at, "%v", err)
 	}
 	metadata, ok := content["metadata"].(map[string]any)
 	if !ok && content["metadata"] != nil {
@@ -152,4 +157,26 @@ func New(value any, at document.Position, report *document.Report) (Object, bool
 		}
 	}
 	return o, report.Count() == before
+}
+
+var kindName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
+
+// checkKind refuses a kind that no cluster can serve. To leave that to the
+// cluster would not do: an absent object of such a kind counts as gone.
+func checkKind(gvk schema.GroupVersionKind) error {
+	if scheme.Scheme.Recognizes(gvk) {
+		return nil
+	}
+	if !kindName.MatchString(gvk.Kind) {
+		return fmt.Errorf("the kind %q has more than letters and digits", gvk.Kind)
+	}
+	if !object.BuiltIn(gvk.GroupKind()) {
+		return nil
+	}
+	for known := range scheme.Scheme.KnownTypes(gvk.GroupVersion()) {
+		if strings.EqualFold(known, gvk.Kind) {
+			return fmt.Errorf("write the kind %q as %q", gvk.Kind, known)
+		}
+	}
+	return nil
 }
