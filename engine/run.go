@@ -175,6 +175,12 @@ func (r *run) selectOnly() error {
 			problems = append(problems, fmt.Errorf("only: no node is called %q; use an id, or Kind/name", name))
 		}
 	}
+	// A group whose members are all selected has its Before hooks run, so it gets its After hooks too.
+	for _, v := range r.graph.Vertices {
+		if len(v.Members) > 0 && !slices.ContainsFunc(v.Members, func(m *model.Vertex) bool { return !r.selected[m.Index] }) {
+			r.selected[v.Index] = true
+		}
+	}
 	return model.Problems(problems...)
 }
 

@@ -69,3 +69,13 @@ func TestHelmHooksRunInOrderOncePerChangeAndTellInstallFromUpgrade(t *testing.T)
 		}
 	}
 }
+
+func TestARunLimitedToAChartsNodeRunsAllItsHooks(t *testing.T) {
+	c := newCluster(t, header+"    - {id: chart, file: chart.yaml}")
+	c.write("chart.yaml", job("pre", "helm.sh/hook: pre-install")+job("post", "helm.sh/hook: post-install")+configMap("a", ""))
+	var err error
+	c.engine, err = engine.New(c.client, engine.Options{Only: []string{"chart"}})
+	must(t, err)
+	c.apply()
+	equal(t, c.jobs(map[string]bool{}), "pre post")
+}
