@@ -52,7 +52,7 @@ func plain(text string) (any, error) {
 	case ".nan", ".NaN", ".NAN", ".inf", ".Inf", ".INF", "+.inf", "+.Inf", "+.INF", "-.inf", "-.Inf", "-.INF":
 		return nil, fmt.Errorf("%s is not a number that Kubernetes can store: put it in quotes if it is text", text)
 	}
-	if !strings.Contains("0123456789+-.", text[:1]) {
+	if !strings.ContainsAny(text[:1], "0123456789+-.") {
 		return text, nil
 	}
 	digits := strings.ReplaceAll(text, "_", "")

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// Stdin is the path of standard input, and StdinName its name in positions.
-	Stdin     = "-"
+	// Stdin is the path of standard input.
+	Stdin = "-"
+	// StdinName is its name in positions.
 	StdinName = "<stdin>"
 
 	maxBytes = 256 << 20
