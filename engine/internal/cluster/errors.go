@@ -51,9 +51,11 @@ func Transient(err error) bool {
 // reason or cause of their own. Tests pin the words. None of them can lead to
 // a delete by itself.
 
-// malformed is an apply that does not fit the kind's schema, which gets a 500.
+// malformed is an apply that does not fit the kind's schema or its Go type (a
+// bad quantity, bad base64), which gets a 500.
 func malformed(err error) bool {
-	return strings.Contains(err.Error(), "failed to create typed patch object")
+	return strings.Contains(err.Error(), "failed to create typed patch object") ||
+		strings.Contains(err.Error(), "unable to convert unstructured object to")
 }
 
 // WebhookDown tells that a write failed only because an admission webhook did not answer.
