@@ -25,6 +25,7 @@ var errDiffers = errors.New("the cluster differs from the graph")
 
 // Main runs the command line of this process and returns its exit code.
 func Main() int {
+	paceCollector()
 	// The libraries' logs would bypass redaction.
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())

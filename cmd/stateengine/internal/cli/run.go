@@ -23,7 +23,7 @@ type runner struct {
 	*request
 	yes, watch bool
 
-	reporter progress.Reporter
+	reporter *progress.Tracker
 }
 
 func (r *runner) bindYes(cmd *cobra.Command) {
@@ -34,7 +34,7 @@ func (r *runner) run(ctx context.Context) error {
 	if err := r.check(); err != nil {
 		return err
 	}
-	r.reporter = r.newReporter()
+	r.reporter = &progress.Tracker{Reporter: r.newReporter()}
 	loaded, err := r.loadForRun(ctx)
 	if err != nil {
 		return err
@@ -98,7 +98,6 @@ func (r *runner) keepApplied(ctx context.Context, e *engine.Engine, g *graph.Gra
 		switch {
 		case errors.Is(err, errDeclined):
 			stop(err)
-		case ctx.Err() != nil:
 		case err != nil:
 			r.reporter.Aside(func() { printError(err) })
 		case first:
@@ -106,6 +105,7 @@ func (r *runner) keepApplied(ctx context.Context, e *engine.Engine, g *graph.Gra
 			r.say("Watching for drift. Press Ctrl-C to stop.")
 		}
 	})
+	r.reporter.Abandon(watching.Err())
 	if errors.Is(context.Cause(watching), errDeclined) {
 		return errDeclined
 	}
@@ -123,7 +123,7 @@ func (r *runner) approver() func(context.Context, *engine.Plan) error {
 	return nil
 }
 
-var errDeclined = errors.New("not approved, so nothing was changed")
+var errDeclined = errors.New("the plan was not approved")
 
 func (r *runner) ask(ctx context.Context, plan *engine.Plan) (err error) {
 	if !slices.ContainsFunc(plan.Changes, func(c engine.Change) bool { return c.Action == engine.Delete || c.Action == engine.Recreate }) {

@@ -35,8 +35,8 @@ func Live(out io.Writer, style render.Style, size func() (width, height int)) Re
 func (l *live) Event(e engine.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.note(e)
 	if l.board == nil {
-		l.run()
 		b := newBoard(l.style, l.started)
 		l.board, l.timer = b, time.AfterFunc(frameTime, func() { l.draw(b) })
 	}

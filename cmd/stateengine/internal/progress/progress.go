@@ -52,40 +52,54 @@ type summarizer struct {
 	style render.Style
 	// settled tells that the last run ended well.
 	settled bool
+	// began tells that this run has got past its checks, to the nodes.
+	began bool
+}
+
+func (s *summarizer) note(e engine.Event) {
+	s.run()
+	s.began = s.began || e.Node != ""
 }
 
 func (s *summarizer) summarize(result *engine.Result, err error, changes string) {
 	took, repeated := s.reset(), s.settled && err == nil && !result.Changed()
-	s.settled = err == nil
-	if !repeated && (err == nil || len(result.Nodes) > 0) {
+	refused := err != nil && !s.began && !result.Changed()
+	s.settled, s.began = err == nil, false
+	if refused {
+		_, _ = io.WriteString(s.out, "Nothing was changed.\n")
+	} else if !repeated {
 		_, _ = io.WriteString(s.out, changes+s.style.Summary(result, took))
 	}
 }
 
 type lines struct {
 	summarizer
-	told map[key]bool
+	// told has the last line about each node in this run.
+	told map[key]string
 }
 
 // Lines writes a line for each event, except those of nodes that need nothing.
 func Lines(out io.Writer, style render.Style) Reporter {
-	return &lines{summarizer{stopwatch: stopwatch{time.Now()}, out: out, style: style}, map[key]bool{}}
+	return &lines{summarizer{stopwatch: stopwatch{time.Now()}, out: out, style: style}, map[key]string{}}
 }
 
 func (l *lines) Event(e engine.Event) {
-	l.run()
+	l.note(e)
 	node := key{e.Node, e.Object}
-	dull := e.Phase == engine.Pending || e.Phase == engine.Ready && !render.Acts(e.Action) && !l.told[node]
+	// What is kept is told by the summary.
+	dull := e.Phase == engine.Pending || e.Action == engine.Keep || e.Phase == engine.Ready && !render.Acts(e.Action) && l.told[node] == ""
 	if dull && e.Node != "" && !l.style.Verbose {
 		return
 	}
-	l.told[node] = true
 	word, color := render.Outcome(e.Phase, e.Action)
 	row := l.style.Row(word, color, render.Label(e.Node, e.Object), e.Message)
 	if e.Node == "" {
 		row = render.Lines(e.Message, "  ")
 	}
-	_, _ = fmt.Fprintln(l.out, e.Time.Format(time.TimeOnly), row)
+	if l.told[node] != row {
+		l.told[node] = row
+		_, _ = fmt.Fprintln(l.out, e.Time.Format(time.TimeOnly), row)
+	}
 }
 
 func (l *lines) Done(result *engine.Result, err error) {

@@ -52,6 +52,16 @@ func NewPicture(vertices []graph.Vertex, plan *engine.Plan) Picture {
 	return picture
 }
 
+// drawnEdges leaves out a node's inferred edge to its Namespace where another
+// of its edges implies it. Every object has one, and they would hide the rest.
+func (p Picture) drawnEdges(i int) []graph.Edge {
+	home := resource.ID{Kind: "Namespace", Name: p[i].Object.Namespace}
+	if home.Name == "" || !slices.ContainsFunc(p[i].Edges, func(e graph.Edge) bool { return p[e.To].Object.Namespace == home.Name }) {
+		return p[i].Edges
+	}
+	return slices.DeleteFunc(slices.Clone(p[i].Edges), func(e graph.Edge) bool { return e.Inferred && p[e.To].Object == home })
+}
+
 func (p Picture) fits() bool {
 	edges := 0
 	for _, shape := range p {
@@ -163,8 +173,8 @@ func (p Picture) Mermaid() string {
 }
 
 func (p Picture) writeEdges(b *strings.Builder, explicit, inferred string) {
-	for i, shape := range p {
-		for _, e := range shape.Edges {
+	for i := range p {
+		for _, e := range p.drawnEdges(i) {
 			if e.Inferred {
 				fmt.Fprintf(b, inferred, e.To, i)
 			} else {

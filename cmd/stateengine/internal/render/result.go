@@ -2,8 +2,11 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/resource"
@@ -56,7 +59,7 @@ func (s Style) Summary(result *engine.Result, took time.Duration) string {
 		verdict = "Destroyed in"
 	}
 	fmt.Fprintf(&b, "%s %s.\n", s.Paint(color, verdict+" "+Duration(took)+":"), outcomes(result))
-	if result.Changed() && len(result.CriticalPath) > 0 {
+	if result.Done && changesOnPath(result) {
 		b.WriteString("Critical path: " + s.criticalPath(result) + "\n")
 	}
 	return b.String()
@@ -103,6 +106,14 @@ func outcomes(result *engine.Result) string {
 		return fmt.Sprintf("%s; %d not done", strings.Join(parts, ", "), unfinished)
 	}
 	return strings.Join(parts, ", ")
+}
+
+// changesOnPath is false where the critical path explains nothing, as when a run only pruned.
+func changesOnPath(result *engine.Result) bool {
+	onPath := sets.New(result.CriticalPath...)
+	return slices.ContainsFunc(result.Nodes, func(n engine.NodeResult) bool {
+		return onPath.Has(n.Node) && Acts(n.Action)
+	})
 }
 
 func (s Style) criticalPath(result *engine.Result) string {

@@ -46,7 +46,7 @@ func (t *tree) branch(i int, inferred bool, indent string, depth int) {
 	if inferred {
 		notes = append(notes, "inferred")
 	}
-	edges := shape.Edges
+	edges := t.picture.drawnEdges(i)
 	switch {
 	case len(edges) == 0:
 	case t.unfolded[i]:

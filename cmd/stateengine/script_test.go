@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/stateengine/stateengine/internal/sandbox"
+	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
+)
+
+type withSandbox struct{ m *testing.M }
+
+func (w withSandbox) Run() int { return sandboxtest.Main(w.m) }
+
+func TestMain(m *testing.M) {
+	testscript.Main(withSandbox{m}, map[string]func(){
+		"stateengine": main, "kubectl-stateengine": main, "kubectl_complete-stateengine": main,
+	})
+}
+
+// params gives each script the shared sandbox in $KUBECONFIG, a namespace of
+// its own in $NS, and in $DEAD a server that hangs up on every request.
+func params(t *testing.T) testscript.Params {
+	t.Helper()
+	cluster := sandboxtest.Shared(t)
+	c := sandboxtest.Client(t, cluster.Config())
+	dead := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	t.Cleanup(dead.Close)
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return testscript.Params{
+		RequireUniqueNames: true,
+		Cmds:               commands(c),
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("KUBECONFIG", cluster.Kubeconfig())
+			env.Setenv("NS", sandboxtest.Namespace(env.T().(testing.TB), c))
+			env.Setenv("DEAD", dead.URL)
+			// This is what client-go falls back on, in place of localhost:8080.
+			env.Setenv("KUBERNETES_MASTER", dead.URL+"/fallback")
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Setenv("STATEENGINE_SANDBOX_CACHE", filepath.Join(cache, "stateengine", "programs"))
+			for _, setting := range os.Environ() {
+				if strings.HasPrefix(setting, "STATEENGINE_SANDBOX_") {
+					env.Vars = append(env.Vars, setting)
+				}
+			}
+			env.Defer(func() { _ = sandbox.Down(context.Background(), filepath.Join(env.WorkDir, "box")) })
+			return nil
+		},
+	}
+}
+
+func TestScripts(t *testing.T) {
+	t.Parallel()
+	p := params(t)
+	p.Dir = filepath.Join("testdata", "script")
+	testscript.Run(t, p)
+}
+
+var (
+	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	redirect   = regexp.MustCompile(` > (\S+)\n`)
+)
+
+func TestTheCommandsInTheManualWork(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var script strings.Builder
+	for _, block := range shellBlock.FindAllStringSubmatch(string(manual), -1) {
+		script.WriteString(redirect.ReplaceAllString(block[1], "\ncp stdout $1\n"))
+	}
+	script.WriteString(`env NS=shop
+grep 'will recreate' upgrade.dot
+grep 'handover: overlap' comment.md
+! get Deployment web
+get PersistentVolumeClaim data-db-0
+env NS=staging
+get StatefulSet db
+`)
+	for _, name := range []string{"shop.yaml", "db.yaml", "upgrade.yaml"} {
+		content, err := os.ReadFile(filepath.Join("../../examples/shop", name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprintf(&script, "-- %s --\n%s", name, content)
+	}
+	p := params(t)
+	p.Files = []string{filepath.Join(t.TempDir(), "tour.txtar")}
+	if err := os.WriteFile(p.Files[0], []byte(script.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// The manual names its namespaces, so it cannot share a cluster with another run of itself.
+	cluster, setup := sandboxtest.Fresh(t), p.Setup
+	p.Cmds = commands(sandboxtest.Client(t, cluster.Config()))
+	p.Setup = func(env *testscript.Env) error {
+		defer env.Setenv("KUBECONFIG", cluster.Kubeconfig())
+		return setup(env)
+	}
+	testscript.Run(t, p)
+}
