@@ -105,7 +105,7 @@ func Format(plan *engine.Plan) string {
 			}
 		}
 		for _, hook := range change.Hooks {
-			fmt.Fprintf(&b, "  hook: %s\n", hook)
+			fmt.Fprintf(&b, "  run %s\n", hook)
 		}
 		if change.Error != "" {
 			fmt.Fprintf(&b, "  error: %s\n", change.Error)

@@ -24,6 +24,11 @@ func install(ctx context.Context, c client.Client, g *graph.Graph, options engin
 		return err
 	}
 	instant := readyAtOnce(g)
+	if owner := (*model.GraphHandle)(instant).Model().Owner; owner != nil {
+		if err := c.Get(ctx, client.ObjectKeyFromObject(owner), owner); err != nil {
+			return fmt.Errorf("the earlier graph must have the same owner: %w", err)
+		}
+	}
 	var last []engine.NodeResult
 	for {
 		result, err := e.Reconcile(ctx, instant)

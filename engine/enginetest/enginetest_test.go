@@ -72,6 +72,19 @@ func TestEarlierGraphsCanRecreateAndPrune(t *testing.T) {
 	enginetest.Expect(t, enginetest.Plan(t, last, enginetest.After(first), enginetest.After(last)), nil)
 }
 
+func TestAnOwnerNeedsNoUIDAndIsLeftAsItWas(t *testing.T) {
+	owner := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "owner"}}
+	owned := func(image string) *graph.Graph {
+		g := graph.New("shop", graph.Owner(owner))
+		g.Add(web(image, "blue"))
+		return g
+	}
+	plan := enginetest.Plan(t, owned("web:2"), enginetest.After(owned("web:1")))
+	if diff := plan.Changes[0].Diff; len(diff) != 1 || len(owner.Finalizers) > 0 {
+		t.Errorf("the diff is %v, and the owner %+v", diff, owner.ObjectMeta)
+	}
+}
+
 func TestASetupThatCannotWorkIsExplained(t *testing.T) {
 	waits := shop("web:1", "blue")
 	waits.AddRef(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "license"}})

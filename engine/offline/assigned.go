@@ -22,9 +22,12 @@ var assigned = map[schema.GroupKind][]string{
 	object.Job:            {"spec.selector"},
 	object.Pod:            {"spec.nodeName", "spec.priority", "spec.preemptionPolicy", "spec.tolerations", "spec.imagePullSecrets"},
 	object.ServiceAccount: {"secrets"},
-	// Whether these two have a default depends on the release.
-	object.StatefulSet: {"spec.updateStrategy.rollingUpdate.maxUnavailable"},
-	csiDriver:          {"spec.preventPodSchedulingIfMissing"},
+}
+
+// newerPresets are the defaults of only some releases. A live object that has one shows that its server does.
+var newerPresets = map[schema.GroupKind]preset{
+	object.StatefulSet: {"spec.updateStrategy.rollingUpdate.maxUnavailable", int64(1)},
+	csiDriver:          {"spec.preventPodSchedulingIfMissing", false},
 }
 
 // assignedKeys are the beginnings of the labels and annotations that the

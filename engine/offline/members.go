@@ -55,6 +55,10 @@ func (s *server) populate(g *model.Compiled, given []part) error {
 		if err != nil {
 			return fmt.Errorf("the live object %s: %w", id, err)
 		}
+		// The owner has to stay the one that the graph was given.
+		if u.GetUID() == "" && id != sc.owner {
+			u.SetUID(s.newUID())
+		}
 		if s.commit(u); member {
 			members = append(members, u)
 		}

@@ -146,6 +146,7 @@ func TestBadLiveObjectsAreExplained(t *testing.T) {
 
 func TestAnOwnerIsReconciledAndTornDownInMemory(t *testing.T) {
 	owner := configMap("owner")
+	owner.UID = "1"
 	g := graph.New("shop", graph.Owner(owner))
 	g.Add(configMap("a"))
 	c := must(offline.NewClient(g))

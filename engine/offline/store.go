@@ -65,6 +65,9 @@ func (s *server) write(obj client.Object, r request, change func(a address, old,
 	if r.create && s.objects[a.id] != nil {
 		return apierrors.NewAlreadyExists(a.resource, a.id.Name)
 	}
+	if old == nil {
+		next.SetUID(s.newUID())
+	}
 	if len(r.dryRun) == 0 && !sameBut(old, next, "metadata.managedFields.time") {
 		s.commit(next)
 	}
@@ -132,8 +135,12 @@ func (s *server) track(a address, r request, old, next part) (part, error) {
 
 // inherit gives next what an update cannot change.
 func inherit(old, next part) {
-	if old.GroupVersionKind().GroupKind() == object.Service {
+	kind := old.GroupVersionKind().GroupKind()
+	if kind == object.Service {
 		keepAddresses(old, next)
+	}
+	if newer, ok := newerPresets[kind]; ok && at(old, newer.path) != nil {
+		fill(next, []preset{newer})
 	}
 	if status := old.Object["status"]; status != nil {
 		next.Object["status"] = status
@@ -148,13 +155,13 @@ func inherit(old, next part) {
 	}
 }
 
+// newUID is the same from run to run. s.mu must be held.
+func (s *server) newUID() types.UID { return types.UID(object.Digest(strconv.Itoa(s.revision))) }
+
 // commit stamps u and stores a copy. s.mu must be held.
 func (s *server) commit(u part) {
 	s.revision++
 	u.SetResourceVersion(strconv.Itoa(s.revision))
-	if u.GetUID() == "" {
-		u.SetUID(types.UID(object.Digest(object.IDOf(u).String(), u.GetResourceVersion())))
-	}
 	if object.Terminating(u) && len(u.GetFinalizers()) == 0 {
 		delete(s.objects, object.IDOf(u))
 	} else {

@@ -1,0 +1,128 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stateengine/stateengine/engine"
+)
+
+// The types of the conditions that [SetConditions] sets. Exactly one is true.
+// kstatus, and so Flux and kpt, read them.
+const (
+	// Ready is true when nothing is left to do.
+	Ready = "Ready"
+	// Reconciling is true while the graph is on its way, or being torn down.
+	Reconciling = "Reconciling"
+	// Stalled is true when a node has failed or is past its timeout, or the graph is invalid.
+	Stalled = "Stalled"
+)
+
+const (
+	// maxNamed is the most nodes that a message names.
+	maxNamed = 5
+	// maxMessage is what the server allows an Event's note.
+	maxMessage = 1024
+)
+
+// SetConditions sets [Ready], [Reconciling] and [Stalled] from what a pass
+// returned, leaves other conditions alone, and tells whether anything changed.
+// generation is the owner's.
+//
+// The reason is one of Converged, Progressing, Deleting, Retrying, TimedOut and
+// Failed. While nodes are merely on their way the message only names them, so
+// that a rollout does not write the status once for each pod.
+func SetConditions(conditions *[]metav1.Condition, generation int64, result *engine.Result, err error) (changed bool) {
+	s := summarize(result, err)
+	for _, kind := range []string{Ready, Reconciling, Stalled} {
+		condition := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: s.reason, ObservedGeneration: generation}
+		if kind == s.holds {
+			condition.Status = metav1.ConditionTrue
+		}
+		if kind == s.holds || kind == Ready {
+			condition.Message = s.message
+		}
+		changed = meta.SetStatusCondition(conditions, condition) || changed
+	}
+	return changed
+}
+
+// summary is a pass in a word: the condition that holds, and why.
+type summary struct{ holds, reason, message string }
+
+func summarize(result *engine.Result, err error) summary {
+	if result == nil {
+		result = &engine.Result{}
+	}
+	byPhase := map[engine.Phase][]string{}
+	for _, n := range result.Nodes {
+		entry := n.Node
+		if n.Phase == engine.Failed || n.Phase == engine.Stalled {
+			entry = trouble(n)
+		}
+		byPhase[n.Phase] = append(byPhase[n.Phase], entry)
+	}
+	switch {
+	case len(byPhase[engine.Failed]) > 0:
+		return summary{Stalled, "Failed", enumerate(byPhase[engine.Failed], "; ")}
+	case len(byPhase[engine.Stalled]) > 0:
+		return summary{Stalled, "TimedOut", enumerate(byPhase[engine.Stalled], "; ")}
+	case passing(err):
+		// The error's text has addresses and versions that differ each time.
+		return summary{Reconciling, "Retrying", "a request to the API server failed, and will be tried again"}
+	case err != nil:
+		return summary{Stalled, "Failed", clip(err.Error())}
+	case result.Destroying:
+		return summary{Reconciling, "Deleting", waitingFor(byPhase)}
+	case result.Done:
+		return summary{Ready, "Converged", "everything is up to date"}
+	default:
+		return summary{Reconciling, "Progressing", waitingFor(byPhase)}
+	}
+}
+
+func trouble(n engine.NodeResult) string {
+	if strings.HasPrefix(n.Message, n.Node+":") {
+		return n.Message
+	}
+	return n.Node + ": " + n.Message
+}
+
+func waitingFor(byPhase map[engine.Phase][]string) string {
+	for _, phase := range []engine.Phase{engine.Waiting, engine.Pending} {
+		if len(byPhase[phase]) > 0 {
+			return clip("waiting for " + enumerate(byPhase[phase], ", "))
+		}
+	}
+	return "finishing"
+}
+
+func enumerate(entries []string, separator string) string {
+	text := strings.Join(entries[:min(len(entries), maxNamed)], separator)
+	if len(entries) > maxNamed {
+		text += fmt.Sprintf("%sand %d more", separator, len(entries)-maxNamed)
+	}
+	return clip(text)
+}
+
+func clip(text string) string {
+	if len(text) <= maxMessage {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxMessage-len("...")], "") + "..."
+}
+
+// passing tells whether err is likely to go away by itself.
+func passing(err error) bool {
+	var network net.Error
+	return errors.As(err, &network) || errors.Is(err, context.Canceled) ||
+		apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) ||
+		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) || apierrors.IsInternalError(err)
+}

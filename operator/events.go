@@ -1,0 +1,46 @@
+package operator
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stateengine/stateengine/engine"
+)
+
+// reasons has the actions that write, each with the reason of its Event.
+var reasons = map[engine.Action]string{
+	engine.Create: "Created", engine.Update: "Updated", engine.Recreate: "Recreated", engine.Delete: "Deleted",
+}
+
+// record tells of what a pass wrote and of what is wrong, and so of nothing
+// once the graph has converged.
+func record(recorder events.EventRecorder, owner client.Object, result *engine.Result, err error) {
+	warned := false
+	warn := func(related runtime.Object, reason, note string) {
+		warned = true
+		recorder.Eventf(owner, related, corev1.EventTypeWarning, reason, "Reconcile", "%s", clip(note))
+	}
+	for _, n := range result.Nodes {
+		// The recorder folds Events into one series unless their related objects differ.
+		related := func() runtime.Object {
+			if n.Object.Name == "" {
+				return &corev1.ObjectReference{Name: n.Node}
+			}
+			return &corev1.ObjectReference{Kind: n.Object.Kind, Namespace: n.Object.Namespace, Name: n.Object.Name}
+		}
+		if reason := reasons[n.Action]; reason != "" {
+			recorder.Eventf(owner, related(), corev1.EventTypeNormal, reason, "Reconcile", "%s %s", reason, n.Object)
+		}
+		switch n.Phase {
+		case engine.Failed:
+			warn(related(), "Failed", trouble(n))
+		case engine.Stalled:
+			warn(related(), "TimedOut", trouble(n))
+		}
+	}
+	if err != nil && !warned && !passing(err) {
+		warn(nil, "Failed", err.Error())
+	}
+}
