@@ -97,6 +97,15 @@ func (r *run) enlist(rehearsed *round) {
 	}
 }
 
+// shed frees the objects that a rehearsal foresaw. The real pass builds its own.
+func (p *pass) shed() {
+	for _, n := range p.nodes {
+		if n.decision.body, n.decision.after = nil, nil; n.facts().settled() {
+			n.share(func(f *facts) { f.live = nil })
+		}
+	}
+}
+
 // perform makes the real round. Its error is about the whole run; the nodes hold their own.
 func (r *run) perform(ctx context.Context, rehearsed *round) (o *round, err error) {
 	o = &round{main: r.mainPass(rehearsed)}
@@ -108,6 +117,7 @@ func (r *run) perform(ctx context.Context, rehearsed *round) (o *round, err erro
 	if !refused || r.driver == reconciling {
 		r.enlist(rehearsed)
 	}
+	rehearsed.main.shed()
 	if home := o.main.byID[r.homeID()]; home != nil && r.homeMade {
 		home.shared.Action = Create
 	}

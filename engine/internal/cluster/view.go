@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -18,6 +19,7 @@ type View struct {
 	client *Client
 	cache  *Cache // may be nil
 	learn  func(*unstructured.Unstructured)
+	pool   fields.Pool
 
 	mu   sync.Mutex
 	seen map[resource.ID]Sighting
@@ -74,8 +76,9 @@ func (v *View) Read(ctx context.Context, gvk schema.GroupVersionKind, id resourc
 	return u, err
 }
 
-// Put records the server's answer to a request that was sent at asked.
+// Put records the server's answer to a request that was sent at asked. Nothing else may be reading u yet.
 func (v *View) Put(id resource.ID, u *unstructured.Unstructured, asked time.Time) {
+	v.pool.Share(u)
 	v.cache.Saw(id, u)
 	v.store(id, Sighting{Object: u, asked: asked})
 }
