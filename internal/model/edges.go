@@ -63,6 +63,20 @@ func (c *compiler) linkExplicit() {
 	}
 }
 
+// acyclic is the quick answer for most graphs, which then need no search for tangles.
+func (c *compiler) acyclic() bool {
+	entered, left := make([]bool, len(c.Vertices)), make([]bool, len(c.Vertices))
+	var loops func(e Edge) bool
+	loops = func(e Edge) bool {
+		if i := e.To.Index; !entered[i] {
+			entered[i] = true
+			left[i] = !slices.ContainsFunc(e.To.Edges, loops)
+		}
+		return !left[e.To.Index]
+	}
+	return !slices.ContainsFunc(c.Vertices, func(v *Vertex) bool { return loops(Edge{To: v}) })
+}
+
 // directed returns the edges as they are now, from dependent to dependency.
 func (c *compiler) directed() *simple.DirectedGraph {
 	g := simple.NewDirectedGraph()
@@ -93,6 +107,9 @@ func tangles(g graph.Directed) (all [][]int) {
 }
 
 func (c *compiler) checkCycles() {
+	if c.acyclic() {
+		return
+	}
 	for _, v := range c.Vertices {
 		if slices.Contains(v.Edges, Edge{To: v}) {
 			c.problem(v, fmt.Errorf("dependency cycle: %s -> %s", v.Label(), v.Label()))
@@ -125,6 +142,9 @@ func (c *compiler) linkInferred() {
 				v.Edges = append(v.Edges, Edge{To: to, Inferred: true})
 			}
 		}
+	}
+	if c.acyclic() {
+		return
 	}
 	// Only an edge inside a tangle can be on a cycle. Take those out, and put
 	// back each one that fits.

@@ -1,7 +1,6 @@
 package object
 
 import (
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -78,7 +77,12 @@ func BuiltIn(kind schema.GroupKind) bool {
 // ClusterScoped tells whether the kind is built in and has no namespace. It
 // serves where there is no cluster to ask.
 func ClusterScoped(kind schema.GroupKind) bool {
-	return slices.Contains(strings.Fields(builtIn[kind.Group]), kind.Kind)
+	for name := range strings.FieldsSeq(builtIn[kind.Group]) {
+		if name == kind.Kind {
+			return true
+		}
+	}
+	return false
 }
 
 // HoldsData tells whether deleting an object of the kind destroys data.
