@@ -6,7 +6,7 @@ LINT_PACKAGES ?= ./...
 # The first run may have to build the sandbox's control plane from source.
 TEST_TIMEOUT ?= 60m
 
-.PHONY: help build test lint corpus demo
+.PHONY: help build test lint corpus demo bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-7s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -15,13 +15,15 @@ build: ## Build bin/stateengine
 	go build -o bin/stateengine ./cmd/stateengine
 
 test: ## Run every test, with the race detector
-	go test -race -timeout $(TEST_TIMEOUT) ./...
+	go test -race -parallel 8 -timeout $(TEST_TIMEOUT) ./...
 
-lint: $(GOLANGCI_LINT) ## Run golangci-lint and go vet on LINT_PACKAGES, and for ./... check that go.mod is tidy
+lint: $(GOLANGCI_LINT) ## Run golangci-lint and go vet on LINT_PACKAGES, and for ./... lint the benchmarks and check that each go.mod is tidy
 	$(GOLANGCI_LINT) run $(LINT_PACKAGES)
 	go vet -tags corpus $(LINT_PACKAGES)
 ifeq ($(LINT_PACKAGES),./...)
 	go mod tidy -diff
+	cd internal/bench && $(abspath $(GOLANGCI_LINT)) run ./...
+	go -C internal/bench mod tidy -diff
 endif
 
 corpus: ## Apply the third-party manifests in the folder CORPUS to a sandbox
@@ -33,6 +35,9 @@ endif
 
 demo: build ## Install and upgrade the example shop in a sandbox
 	go run ./examples/shop/demo
+
+bench: ## Measure stateengine beside its peers, with the flags in BENCH (BENCH=-h lists them)
+	go -C internal/bench run . $(BENCH)
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 VERSION ?= $(or $(shell git describe --tags --always --dirty 2>/dev/null),devel)

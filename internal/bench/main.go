@@ -1,0 +1,132 @@
+// Command bench measures stateengine beside its peers, on one sandbox behind a
+// delaying proxy, and prints Markdown. It runs in its own folder: use make bench.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// root is the repository, from this folder.
+const root = "../.."
+
+// A row is one piece of work. It returns its section of the report.
+type row struct {
+	name string
+	run  func(*lab, context.Context) (*section, error)
+}
+
+// rows leave their objects behind, since deleting takes longer than making. So
+// those with few objects and tight targets come first.
+var rows = []row{
+	{"chains", (*lab).chains},
+	{"selector", (*lab).selector},
+	{"operator", (*lab).operator},
+	{"apply", (*lab).apply},
+	{"secrets", (*lab).secrets},
+	{"scale", (*lab).scale},
+}
+
+type options struct {
+	rows, tools               []string
+	runs, peerRuns, largeRuns int
+	shrink                    int
+	write                     bool
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	opts, err := parseFlags()
+	if err == nil {
+		err = run(ctx, opts)
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags() (o options, err error) {
+	var rowNames, toolNames []string
+	for _, r := range rows {
+		rowNames = append(rowNames, r.name)
+	}
+	for _, t := range tools {
+		toolNames = append(toolNames, t.name)
+	}
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	chosenRows := flags.String("rows", strings.Join(rowNames, ","), "the rows to measure")
+	chosenTools := flags.String("tools", strings.Join(toolNames, ","), "the tools to run; stateengine always is")
+	flags.IntVar(&o.runs, "runs", 3, "runs of stateengine and the floor")
+	flags.IntVar(&o.peerRuns, "peer-runs", 1, "runs of each peer")
+	flags.IntVar(&o.largeRuns, "large-runs", 1, "runs of each graph of 10,000 objects")
+	flags.IntVar(&o.shrink, "shrink", 1, "divide the numbers of objects by this, for a trial")
+	flags.BoolVar(&o.write, "write", false, "rewrite the measured rows in "+page)
+	if err := flags.Parse(os.Args[1:]); err != nil {
+		return o, err
+	}
+	o.rows, o.tools = strings.Split(*chosenRows, ","), strings.Split(*chosenTools, ",")
+	switch {
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("%q is no flag", flags.Arg(0))
+	case min(o.runs, o.peerRuns, o.largeRuns) < 1:
+		return o, errors.New("a number of runs must be at least 1")
+	case o.shrink < 1 || o.shrink > 100:
+		return o, errors.New("-shrink must be from 1 to 100")
+	case o.write && o.shrink > 1:
+		return o, errors.New("-write cannot go with -shrink: the targets are for the full sizes")
+	}
+	return o, errors.Join(checkNames("-rows", o.rows, rowNames), checkNames("-tools", o.tools, toolNames))
+}
+
+func checkNames(flag string, given, known []string) error {
+	for _, name := range given {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("%s: %q is none of %s", flag, name, strings.Join(known, ", "))
+		}
+	}
+	return nil
+}
+
+// run goes on past a row that fails. A missed target is a result, and no failure.
+func run(ctx context.Context, opts options) (err error) {
+	l := &lab{options: opts}
+	defer func() { err = errors.Join(err, l.close()) }()
+	if err := l.open(ctx); err != nil {
+		return err
+	}
+	var failures []error
+	for _, r := range append([]row{{"setup", (*lab).setup}}, rows...) {
+		if r.name != "setup" && !slices.Contains(opts.rows, r.name) || ctx.Err() != nil {
+			continue
+		}
+		s, err := r.run(l, ctx)
+		if err == nil {
+			fmt.Printf("\n## %s\n\n%s\n", r.name, s)
+			if opts.write {
+				err = rewrite(r.name, s)
+			}
+		}
+		if err != nil {
+			progress("%s failed: %v", r.name, err)
+			failures = append(failures, fmt.Errorf("%s: %w", r.name, err))
+		}
+	}
+	progress("finished")
+	return errors.Join(append(failures, ctx.Err())...)
+}
+
+var began = time.Now()
+
+func progress(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "%4.0fs %s\n", time.Since(began).Seconds(), fmt.Sprintf(format, args...))
+}
