@@ -9,13 +9,20 @@ TEST_TIMEOUT ?= 60m
 .PHONY: help build test lint corpus demo bench
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-7s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/stateengine
 	go build -o bin/stateengine ./cmd/stateengine
 
 test: ## Run every test, with the race detector
 	go test -race -parallel 8 -timeout $(TEST_TIMEOUT) ./...
+
+SEEDS ?= 200
+FIRST_SEED ?= 1
+
+.PHONY: test-long
+test-long: ## Run the property tests with SEEDS seeds, from FIRST_SEED
+	go test -count 1 -timeout 0 ./internal/property/ -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 lint: $(GOLANGCI_LINT) ## Run golangci-lint and go vet on LINT_PACKAGES, and for ./... lint the benchmarks and check that each go.mod is tidy
 	$(GOLANGCI_LINT) run $(LINT_PACKAGES)
