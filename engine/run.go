@@ -214,13 +214,13 @@ func (r *run) load(ctx context.Context) error {
 	if err := r.checkOwner(); err != nil {
 		return err
 	}
-	if seen.Object == nil && !r.destroying {
-		if err := r.checkHome(ctx); err != nil {
-			return err
-		}
-	}
+	var prefetching sync.WaitGroup
+	defer prefetching.Wait()
 	if r.memory.cache == nil {
-		r.view.Prefetch(ctx, r.wanted(), r.setID, seen.Object != nil, r.opts.Parallelism)
+		prefetching.Go(func() { r.view.Prefetch(ctx, r.wanted(), r.setID, seen.Object != nil, r.opts.Parallelism) })
+	}
+	if seen.Object == nil && !r.destroying {
+		return r.checkHome(ctx)
 	}
 	return nil
 }
