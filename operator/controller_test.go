@@ -107,7 +107,8 @@ func TestTwoHundredOwnersConvergeAndLeaveNoGoroutine(t *testing.T) {
 	}
 	// With a dialer the manager has connections of its own, which the test can close.
 	r.config.Dial = (&net.Dialer{}).DialContext
-	mgr, done := ctrl.Manager(nil), func() int { return 0 }
+	var mgr ctrl.Manager
+	var done func() int
 	var stop func()
 	// The sandbox has goroutines in this process too. A label tells the manager's apart.
 	pprof.Do(t.Context(), pprof.Labels("manager", r.namespace), func(context.Context) {

@@ -135,7 +135,7 @@ func TestObjectsThatTheOwnerAlreadyControlsAreTakenOver(t *testing.T) {
 		r.check(r.admin.Create(t.Context(), obj, client.FieldOwner("old-operator")))
 	}
 	r.check(r.admin.Create(t.Context(), r.configMap("foreign", "theirs")))
-	uid, generation := config.UID, web.Generation
+	uid := config.UID
 
 	e := r.newEngine(cache.Options{}, engine.Options{})
 	add := func(g *graph.Graph) {
@@ -143,13 +143,13 @@ func TestObjectsThatTheOwnerAlreadyControlsAreTakenOver(t *testing.T) {
 		g.Add(r.deployment("web:1", "blue", "config"))
 	}
 	r.converge(e, add)
-	if config = r.configMap("config", ""); !r.has(config) || config.UID != uid || config.Data["key"] != "new" || len(config.OwnerReferences) != 1 {
+	if config = r.configMap("config", ""); !r.has(config) || config.UID != uid || config.Data["key"] != "new" || len(config.Data) != 1 || len(config.OwnerReferences) != 1 {
 		t.Errorf("the ConfigMap is %+v", config)
 	}
 	var sets appsv1.ReplicaSetList
 	r.check(r.admin.List(t.Context(), &sets, client.InNamespace(r.namespace)))
 	if len(sets.Items) != 1 {
-		t.Errorf("the takeover rolled the pods: %d ReplicaSets since generation %d", len(sets.Items), generation)
+		t.Errorf("the takeover rolled the pods: %d ReplicaSets", len(sets.Items))
 	}
 
 	_, err := r.pass(e, func(g *graph.Graph) { add(g); g.Add(r.configMap("foreign", "ours")) })
