@@ -84,7 +84,8 @@ func (p *pass) write(n *node, send func() (*unstructured.Unstructured, error)) (
 	p.memory.cache.Saw(n.ID, nil)
 	live, err := send()
 	if err != nil {
-		if cluster.Transient(err) && !cluster.Stale(err) {
+		// A conflict may be with this very write, which client-go sends again after a Retry-After.
+		if cluster.Transient(err) {
 			n.attempted = d.action
 		}
 		return nil, p.refusal(n, string(d.action), err)

@@ -11,6 +11,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/walk"
 	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -60,7 +61,7 @@ func (p *pass) step(ctx context.Context, n *node) (progress, error) {
 		if live, result, err = p.act(ctx, n); result.stops() || err != nil {
 			return result, err
 		}
-	} else if n.attempted != "" {
+	} else if n.attempted != "" && live != nil && !n.decision.vetoed && fields.Ours(live).Ours() {
 		p.did(n, n.attempted) // The write went through, and only its answer was lost.
 	}
 	return p.settle(ctx, n, live)
