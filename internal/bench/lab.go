@@ -55,16 +55,6 @@ func (l *lab) open(ctx context.Context) (err error) {
 	if l.dir, err = os.MkdirTemp("", "stateengine-bench-"); err != nil {
 		return err
 	}
-	progress("building the tools")
-	if l.meter, err = built(".", "./cmd/meter")(ctx); err != nil {
-		return err
-	}
-	l.paths = map[*tool]string{}
-	for _, t := range l.chosen(tools...) {
-		if l.paths[t], err = t.install(ctx); err != nil {
-			return err
-		}
-	}
 	progress("starting the sandbox")
 	if l.sandbox, err = sandbox.Start(ctx, sandbox.Options{Progress: os.Stderr}); err != nil {
 		return err
@@ -77,6 +67,16 @@ func (l *lab) open(ctx context.Context) (err error) {
 	}
 	if l.near, err = l.newRoute(0); err != nil {
 		return err
+	}
+	progress("building the tools")
+	if l.meter, err = built(".", "./cmd/meter")(ctx, l.near.kubeconfig); err != nil {
+		return err
+	}
+	l.paths = map[*tool]string{}
+	for _, t := range l.chosen(tools...) {
+		if l.paths[t], err = t.install(ctx, l.near.kubeconfig); err != nil {
+			return err
+		}
 	}
 	return l.warmUp(ctx)
 }

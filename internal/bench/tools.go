@@ -20,11 +20,14 @@ const (
 	helmVersion    = "4.2.0"
 )
 
+// An installer returns the path of a program. It runs candidates with kubeconfig,
+// since some builds of kubectl ask a server even for their own version.
+type installer func(ctx context.Context, kubeconfig string) (string, error)
+
 // A tool is a program that applies manifests.
 type tool struct {
 	name, title string
-	// install returns the path of the program.
-	install func(context.Context) (string, error)
+	install     installer
 	// args apply a job. With force the tool may recreate, if it has a way to.
 	args func(j job, force bool) []string
 }
@@ -82,8 +85,8 @@ func executable(dir, name string) string {
 }
 
 // built builds a command of the module in dir into bin/bench.
-func built(dir, command string) func(context.Context) (string, error) {
-	return func(ctx context.Context) (string, error) {
+func built(dir, command string) installer {
+	return func(ctx context.Context, _ string) (string, error) {
 		path, err := filepath.Abs(executable(filepath.Join(root, "bin", "bench"), filepath.Base(command)))
 		if err != nil {
 			return "", err
@@ -96,9 +99,9 @@ func built(dir, command string) func(context.Context) (string, error) {
 }
 
 // pinned finds a version of a program on PATH, or else installs it from conda-forge.
-func pinned(name, condaPackage, version string, versionArgs ...string) func(context.Context) (string, error) {
+func pinned(name, condaPackage, version string, versionArgs ...string) installer {
 	wanted := regexp.MustCompile(`\bv` + regexp.QuoteMeta(version) + `\b`)
-	return func(ctx context.Context) (string, error) {
+	return func(ctx context.Context, kubeconfig string) (string, error) {
 		cache, err := programs.CacheDir()
 		if err != nil {
 			return "", err
@@ -107,7 +110,7 @@ func pinned(name, condaPackage, version string, versionArgs ...string) func(cont
 		cached := executable(filepath.Join(prefix, "bin"), name)
 		fits := func(path string) bool {
 			cmd := exec.CommandContext(ctx, path, versionArgs...)
-			cmd.Env = isolated(prefix, os.DevNull)
+			cmd.Env = isolated(filepath.Dir(kubeconfig), kubeconfig)
 			text, err := output(cmd)
 			return err == nil && wanted.MatchString(text)
 		}
