@@ -60,7 +60,8 @@ func (r *run) apply(ctx context.Context, needsLock bool) (*round, error) {
 	if err != nil {
 		return rehearsed, err
 	}
-	if needsLock || r.hasWrites(rehearsed) {
+	// A run that turns out to write after all, such as a hook that is owed, starts over with the lock.
+	if needsLock || slices.ContainsFunc(rehearsed.nodes(), func(n *node) bool { return n.decision.action.writes() }) {
 		if rehearsed, err = r.lockFor(ctx, rehearsed); err != nil {
 			return rehearsed, err
 		}
@@ -106,15 +107,6 @@ func (r *run) preflight(ctx context.Context) (*round, error) {
 	return rehearsed, nil
 }
 
-// hasWrites tells whether the run is sure to write. One that turns out to
-// after all starts over with the lock.
-func (r *run) hasWrites(rehearsed *round) bool {
-	return len(r.inventory.Scopes()) > 0 || slices.ContainsFunc(rehearsed.nodes(), func(n *node) bool {
-		member, _ := r.inventory.Member(n.ID)
-		return n.decision.action.writes() || member.Handover != nil
-	})
-}
-
 // lockFor takes the lock, and returns a rehearsal that no other run can have outdated.
 func (r *run) lockFor(ctx context.Context, rehearsed *round) (*round, error) {
 	if r.homeMissing {
@@ -148,7 +140,7 @@ func (r *run) makeHome(ctx context.Context, rehearsed *round) (*round, error) {
 	alone := *home.Vertex
 	alone.Within, alone.Edges = nil, nil
 	home.Vertex, home.at = &alone, 0
-	p.nodes, p.edges = []*node{home}, make([][]walk.Edge, 1)
+	p.nodes, p.edges, p.byID = []*node{home}, make([][]walk.Edge, 1), map[resource.ID]*node{home.ID: home}
 	o := &round{main: p, prune: &pass{run: r}}
 	if err := p.walk(ctx); err != nil {
 		return o, err

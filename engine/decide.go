@@ -124,7 +124,7 @@ func (p *pass) decideExisting(ctx context.Context, n *node, d decision) (decisio
 		d.changed = differs
 	}
 	switch {
-	case v.Way == verdict.Immutable || n.RecreateOnChange && d.changed && differs:
+	case v.Way == verdict.Immutable || d.changed && differs && (n.RecreateOnChange || p.mendsReplicaSet(n, live)):
 		return p.decideRecreate(ctx, n, d, v)
 	case adopting:
 		d.reason = "adopted from " + ownerOf(live)

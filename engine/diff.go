@@ -30,6 +30,10 @@ func (p *pass) diff(n *node) []resource.FieldChange {
 		if _, scalar := after.(string); scalar && change.Sensitive && before != nil {
 			before = redact.Placeholder // Where the new value holds a secret, the old one held the one before.
 		}
+		if before != nil && n.facts().secret && !n.is(object.Secret) {
+			// Nothing tells which fields an earlier version of the node built from the Secret.
+			before, change.Sensitive = redact.Placeholder, true
+		}
 		change.Before, change.After = encode(before), encode(after)
 		if difference.Before != nil {
 			change.Manager = redact.Printable(fields.Manager(d.live, difference.Path))

@@ -18,11 +18,13 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/lease"
@@ -98,13 +100,19 @@ func NewForConfig(config *rest.Config, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
-	c, err := client.NewWithWatch(config, client.Options{HTTPClient: httpClient})
+	// Left to itself the client would print a complaint that no global logger is set.
+	c, err := client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Log: logr.New(crlog.NullLogSink{})})
 	if err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
 	core, err := corev1client.NewForConfigAndClient(config, httpClient)
 	if err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
+	}
+	if opts.APIReader == nil {
+		if opts.APIReader, err = cluster.NewLister(c, config, httpClient); err != nil {
+			return nil, fmt.Errorf("making a client: %w", err)
+		}
 	}
 	e, err := New(c, opts)
 	if err != nil {

@@ -139,12 +139,12 @@ func (p *pass) closeChanges(complete bool) {
 	open := map[string]bool{}
 	for _, n := range p.nodes {
 		open[n.scope()] = true
-		if n.IsGroup && p.shown(n) && n.facts().settled() &&
+		if n.IsGroup && p.covers(n) && n.facts().settled() &&
 			!slices.ContainsFunc(n.Members, func(v *model.Vertex) bool { return p.nodes[v.Index].facts().owing }) {
 			p.inventory.SetChange(n.scope(), inventory.Change{})
 		}
 	}
-	if !complete || p.selected != nil {
+	if !complete || p.selected != nil || len(p.inventory.Scopes()) == 0 {
 		return
 	}
 	for _, m := range p.inventory.Members() {

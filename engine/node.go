@@ -36,6 +36,7 @@ type node struct {
 	readiness        object.Readiness
 	conditionUnknown bool
 	calledInSync     bool
+	staysListed      bool
 	attempted        Action    // a write whose answer may have been lost
 	job              types.UID // the Job whose result is awaited
 	since            time.Time // the first step, or the last change

@@ -39,11 +39,11 @@ type pass struct {
 	lookups lookups
 
 	// The rest is for pruning. main is the pass over the graph that came before.
-	main              *pass
-	unsettled         func() []*node
-	stayingDependents func() map[types.UID]resource.ID
-	keeping           sync.Mutex
-	kept              []*node // leaving objects that stay
+	main       *pass
+	unsettled  func() []*node
+	keeping    sync.Mutex // guards the next two
+	dependents map[types.UID]resource.ID
+	kept       []*node // leaving objects that stay
 }
 
 // walk steps the nodes. Its error is about the whole pass; the nodes hold their own.
@@ -101,6 +101,9 @@ func (p *pass) drive(ctx context.Context, i int) walk.Outcome {
 	p.report(n, result, err)
 	if result.phase != Waiting && result.phase != Stalled {
 		p.waits.leave(n)
+		if !p.rehearsal {
+			n.decision.body, n.decision.after = nil, nil // Only a plan shows them, and a large graph has many.
+		}
 		return walk.Outcome{Release: result.release, Done: true}
 	}
 	return walk.Outcome{Release: result.release, After: p.await(n, result)}
@@ -217,11 +220,11 @@ func (p *pass) announce(n *node) {
 
 // shown tells whether a node appears in plans, results and events.
 func (p *pass) shown(n *node) bool {
-	if n.barrier || p.selected != nil && !n.leaving && !p.selected[n.Index] {
-		return false
-	}
-	return !n.IsGroup || len(n.Hooks) > 0
+	return !n.barrier && p.covers(n) && (!n.IsGroup || len(n.Hooks) > 0)
 }
+
+// covers tells whether Options.Only leaves the node in.
+func (p *pass) covers(n *node) bool { return p.selected == nil || p.selected[n.Index] }
 
 // failures returns the nodes' errors. Those that several share appear once.
 func (p *pass) failures() (errs []error) {

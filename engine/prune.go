@@ -34,7 +34,6 @@ func (r *run) prunePass(main *pass) *pass {
 	p.unsettled = sync.OnceValue(func() []*node {
 		return slices.DeleteFunc(slices.Clone(main.nodes), func(n *node) bool { return !main.staysUnready(n) })
 	})
-	p.stayingDependents = sync.OnceValue(p.findStayingDependents)
 	if r.selected != nil {
 		return p
 	}
@@ -61,29 +60,41 @@ func (r *run) leaving(main *pass) []*model.Vertex {
 	for _, v := range r.graph.Excluded {
 		atHand[v.ID] = v
 	}
+	members := slices.DeleteFunc(slices.Clone(r.inventory.Members()), func(m inventory.Member) bool {
+		n := main.byID[m.ID]
+		return n != nil && !n.facts().left
+	})
+	dataAtStake := slices.ContainsFunc(members, mayStayWithData)
 	var leaving []*model.Vertex
-	for _, m := range r.inventory.Members() {
-		if n := main.byID[m.ID]; n != nil && !n.facts().left {
-			continue
-		}
-		v := &model.Vertex{Node: &model.Node{Name: m.Node}, ID: m.ID, GVK: m.GroupKind().WithVersion(m.Version), Rank: m.Rank}
+	for _, m := range members {
+		// Doubling leaves room between the ranks.
+		v := &model.Vertex{Node: &model.Node{Name: m.Node}, ID: m.ID, GVK: m.GroupKind().WithVersion(m.Version), Rank: 2 * m.Rank}
 		if known := cmp.Or(r.graph.ByID[m.ID], atHand[m.ID]); known != nil {
-			v.Node = known.Node
+			*v.Node = *known.Node
 		} else if main.hasName(m.Node) {
 			v.Name = "" // The id has passed to another object.
 		}
+		v.Keep, v.AllowDataLoss = v.Keep || m.Keep, v.AllowDataLoss || m.AllowDataLoss
 		switch kind := m.GroupKind(); {
 		case m.ID == r.homeID():
 			v.Rank = homeRank
 		case kind == object.Namespace:
 			v.Rank = namespaceRank
-		case kind == object.Secret && m.CreateOnly:
+		case kind == object.Secret && m.CreateOnly && dataAtStake:
 			v.Rank = secretRank
+		case kind == object.Secret && m.CreateOnly:
+			v.Rank-- // After its peers, which may stay and use it, but before what it depends on.
 		}
 		leaving = append(leaving, v)
 	}
 	slices.SortStableFunc(leaving, func(a, b *model.Vertex) int { return b.Rank - a.Rank })
 	return leaving
+}
+
+// mayStayWithData tells a member for whose sake a create-only Secret may have to stay, whatever their ranks.
+func mayStayWithData(m inventory.Member) bool {
+	kind := m.GroupKind()
+	return m.Namespace != "" && (len(m.Claims) > 0 || m.DeleteHooks || object.HoldsData(kind) || !object.BuiltIn(kind))
 }
 
 func (p *pass) hasName(name string) bool {
@@ -96,17 +107,30 @@ func (p *pass) hasName(name string) bool {
 	return p.names[name]
 }
 
-// findStayingDependents maps the owners of the members that are marked to stay to one of those.
-func (p *pass) findStayingDependents() map[types.UID]resource.ID {
+// keptDependents maps the owners of the objects that are marked to stay to one of those.
+func (p *pass) keptDependents(ctx context.Context) (map[types.UID]resource.ID, error) {
+	p.keeping.Lock()
+	defer p.keeping.Unlock()
+	if p.dependents != nil {
+		return p.dependents, nil
+	}
 	owners := map[types.UID]resource.ID{}
-	for _, m := range p.inventory.Members() {
-		if live := p.view.Peek(m.ID); live != nil && (m.Keep || object.MarkedToKeep(live) != "") {
+	for _, n := range slices.Concat(p.main.nodes, p.nodes) {
+		live := p.view.Peek(n.ID)
+		if live == nil && n.leaving {
+			var err error
+			if live, err = p.observeLeaving(ctx, n); err != nil {
+				return nil, fmt.Errorf("reading %s, which it may own: %w", n.ID, err)
+			}
+		}
+		if live != nil && (n.Keep || object.MarkedToKeep(live) != "") {
 			for _, ref := range live.GetOwnerReferences() {
-				owners[ref.UID] = m.ID
+				owners[ref.UID] = n.ID
 			}
 		}
 	}
-	return owners
+	p.dependents = owners
+	return owners, nil
 }
 
 // dissolve ends a destroy. The inventory stays while it lists something that was kept for want of a permission.

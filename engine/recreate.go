@@ -28,7 +28,9 @@ func (p *pass) decideRecreate(ctx context.Context, n *node, d decision, v verdic
 	d.reason = strings.Join(v.Fields, ", ") + " cannot be changed in place"
 	d.body = p.body(n, d.want, d.live, d.carried)
 	if v.Way != verdict.Immutable {
-		d.reason = "the desired object changed, and the node is recreated on every change"
+		if d.reason = "the desired object changed, and the node is recreated on every change"; !n.RecreateOnChange {
+			d.reason = "the replacement is not ready, and a ReplicaSet never replaces its pods"
+		}
 		if err := verdict.Replaceable(ctx, p.cluster, d.body, d.live); err != nil {
 			return d, p.refusal(n, "create", err)
 		}
@@ -54,11 +56,19 @@ func (p *pass) decideRecreate(ctx context.Context, n *node, d decision, v verdic
 	return d, err
 }
 
+// mendsReplicaSet tells whether live is a replacement that has not got ready, and
+// that an update cannot mend, since a ReplicaSet never replaces its pods.
+func (p *pass) mendsReplicaSet(n *node, live *unstructured.Unstructured) bool {
+	member, _ := p.inventory.Member(n.ID)
+	return n.is(object.ReplicaSet) && member.Handover != nil && member.Handover.From != live.GetUID() &&
+		object.Judge(live, object.Context{}).Status != object.Ready
+}
+
 // mayRecreate also lets a graph that allows no recreate go back from an unfinished handover.
 func (p *pass) mayRecreate(n *node, d decision) bool {
 	member, _ := p.inventory.Member(n.ID)
 	record := member.Handover
-	return n.state == resource.RecreateAware || record != nil && record.Kind != resource.Replace &&
+	return n.state == resource.RecreateAware || p.mendsReplicaSet(n, d.live) || record != nil && record.Kind != resource.Replace &&
 		record.From != d.live.GetUID() && record.Selector == selectorOf(d.body)
 }
 

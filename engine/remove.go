@@ -72,7 +72,6 @@ func (p *pass) observeLeaving(ctx context.Context, n *node) (*unstructured.Unstr
 	for _, mapping := range mappings {
 		if mapping.GroupVersionKind != n.GVK {
 			if live, err = p.view.Read(ctx, mapping.GroupVersionKind, n.ID); err != nil || live != nil {
-				n.GVK = mapping.GroupVersionKind
 				break
 			}
 		}
@@ -183,6 +182,7 @@ func (p *pass) keep(ctx context.Context, n *node, live *unstructured.Unstructure
 	reason := n.decision.reason
 	n.share(func(f *facts) { f.Action = n.decision.action })
 	if n.decision.action == Keep {
+		n.staysListed = stay != letGo
 		p.keeping.Lock()
 		p.kept = append(p.kept, n)
 		p.keeping.Unlock()

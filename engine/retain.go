@@ -39,7 +39,7 @@ func (p *pass) retain(ctx context.Context, n *node, live *unstructured.Unstructu
 	member, _ := p.inventory.Member(n.ID)
 	hasHooks := len(n.Hooks[hooks.ShouldDelete])+len(n.Hooks[hooks.BeforeDelete])+len(n.Hooks[hooks.AfterDelete]) > 0
 	switch mark := object.MarkedToKeep(live); {
-	case member.Keep || n.Keep:
+	case n.Keep:
 		return "its node is marked keep", letGo, nil
 	case mark != "":
 		return "it is marked to be kept by " + mark, letGo, nil
@@ -51,7 +51,7 @@ func (p *pass) retain(ctx context.Context, n *node, live *unstructured.Unstructu
 	if reason, err := p.shelters(ctx, n, live, member); reason != "" || err != nil {
 		return reason, stayListed, err
 	}
-	if !p.allowsDataLoss(n) && !member.AllowDataLoss {
+	if !p.allowsDataLoss(n) {
 		data, err := p.dataIn(ctx, live)
 		if data == "" && err == nil && member.CreateOnly && n.is(object.Secret) {
 			data, err = p.unlocksData(ctx, member)
@@ -111,8 +111,20 @@ func contains(container *unstructured.Unstructured, id resource.ID) bool {
 // shelters names an object that has to stay and would go with live, or returns "".
 func (p *pass) shelters(ctx context.Context, n *node, live *unstructured.Unstructured, member inventory.Member) (string, error) {
 	const reason = "deleting it would also delete %s, which stays"
-	if dependent, ok := p.stayingDependents()[live.GetUID()]; ok {
-		return fmt.Sprintf(reason, dependent), nil
+	dependents, err := p.keptDependents(ctx)
+	if dependent, ok := dependents[live.GetUID()]; ok || err != nil {
+		return fmt.Sprintf(reason, dependent), err
+	}
+	for _, id := range member.Shelters {
+		mapping, err := p.writer.RESTMapper().RESTMapping(id.GroupKind())
+		if meta.IsNoMatchError(err) {
+			continue
+		} else if err != nil {
+			return "", err
+		}
+		if kept, err := p.cluster.Get(ctx, mapping.GroupVersionKind, id); err != nil || kept != nil {
+			return fmt.Sprintf(reason, id), err
+		}
 	}
 	if !n.is(object.Namespace) && !n.is(object.CRD) {
 		return "", nil
@@ -130,31 +142,26 @@ func (p *pass) shelters(ctx context.Context, n *node, live *unstructured.Unstruc
 		if contains(live, other.ID) {
 			return fmt.Sprintf(reason, other.ID), nil
 		}
-		if n.ID == p.homeID() && p.listed(other.ID) && !p.rehearsal {
+		if n.ID == p.homeID() && other.staysListed {
 			return fmt.Sprintf("it holds the graph's inventory, which still lists %s", other.ID), nil
-		}
-	}
-	for _, id := range member.Shelters {
-		mapping, err := p.writer.RESTMapper().RESTMapping(id.GroupKind())
-		if meta.IsNoMatchError(err) {
-			continue
-		} else if err != nil {
-			return "", err
-		}
-		if kept, err := p.cluster.Get(ctx, mapping.GroupVersionKind, id); err != nil || kept != nil {
-			return fmt.Sprintf(reason, id), err
 		}
 	}
 	return "", nil
 }
 
 // spare protects an object that stays from later cascades: that of the graph's
-// owner, and, once its entry is dropped, those of its Namespace and CRD.
+// owner, and, once its entry is dropped, those of its Namespace, CRD and other owners.
 func (p *pass) spare(ctx context.Context, n *node, live *unstructured.Unstructured, stay stay) error {
 	if stay == letGo {
 		containers := []resource.ID{object.Ref(object.Namespace, "", n.ID.Namespace)}
-		if mapping, err := p.writer.RESTMapper().RESTMapping(n.ID.GroupKind(), n.GVK.Version); err == nil {
+		if mapping, err := p.writer.RESTMapper().RESTMapping(n.ID.GroupKind()); err == nil {
 			containers = append(containers, object.Ref(object.CRD, "", mapping.Resource.GroupResource().String()))
+		}
+		for _, ref := range live.GetOwnerReferences() {
+			group := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group
+			for _, namespace := range []string{n.ID.Namespace, ""} {
+				containers = append(containers, resource.ID{Group: group, Kind: ref.Kind, Namespace: namespace, Name: ref.Name})
+			}
 		}
 		for _, id := range containers {
 			p.inventory.Edit(id, func(m *inventory.Member) {

@@ -23,7 +23,7 @@ func (p *pass) step(ctx context.Context, n *node) (progress, error) {
 		p.view.Expire(n.ID, time.Now())
 	}
 	switch {
-	case p.selected != nil && !n.leaving && !p.selected[n.Index]:
+	case !p.covers(n):
 		return p.look(ctx, n)
 	case n.IsGroup:
 		return p.stepGroup(ctx, n)

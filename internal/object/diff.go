@@ -88,10 +88,9 @@ func Diff(before, after *unstructured.Unstructured) []Difference {
 
 type differ []Difference
 
-// spelledOut is the depth to which a map that comes or goes whole is still
-// listed key by key. It covers a Secret's data, whose keys must show while
-// their values do not.
-const spelledOut = 2
+// spelledOut tells the maps that are listed key by key even if they come or go
+// whole. They include a Secret's data, whose keys must show while their values do not.
+func spelledOut(path Path) bool { return len(path) == 1 || len(path) == 2 && path[0].Key == "metadata" }
 
 func (d *differ) values(path Path, before, after any) {
 	beforeMap, wasMap := before.(map[string]any)
@@ -99,7 +98,7 @@ func (d *differ) values(path Path, before, after any) {
 	beforeList, wasList := before.([]any)
 	afterList, isList := after.([]any)
 	switch {
-	case wasMap && isMap, len(path) < spelledOut && (wasMap && after == nil || isMap && before == nil):
+	case wasMap && isMap, spelledOut(path) && (wasMap && after == nil || isMap && before == nil):
 		d.maps(path, beforeMap, afterMap)
 	case wasList && isList:
 		d.lists(path, beforeList, afterList)

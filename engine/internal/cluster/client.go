@@ -5,6 +5,9 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -105,10 +108,34 @@ func (c *Client) Apply(ctx context.Context, body, live *unstructured.Unstructure
 		u.SetUID(live.GetUID())
 		u.SetResourceVersion(live.GetResourceVersion())
 	}
-	if err := c.writer.Apply(ctx, client.ApplyConfigurationFromUnstructured(u), client.ForceOwnership); err != nil {
+	if err := c.apply(ctx, u); err != nil {
 		return nil, err
 	}
 	return u, nil
+}
+
+// apply escapes the characters that JSON allows and YAML does not. The server
+// reads an apply as YAML, and would refuse them, or turn them into a space.
+func (c *Client) apply(ctx context.Context, u *unstructured.Unstructured) error {
+	notYAML := func(r rune) bool { return r >= 0x7f && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff }
+	plain := true
+	object.EachString(u.Object, func(s string) { plain = plain && !strings.ContainsFunc(s, notYAML) })
+	if plain {
+		return c.writer.Apply(ctx, client.ApplyConfigurationFromUnstructured(u), client.ForceOwnership)
+	}
+	text, err := json.Marshal(u.Object)
+	if err != nil {
+		return err
+	}
+	var escaped []byte
+	for _, r := range string(text) {
+		if notYAML(r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return c.writer.Patch(ctx, u, client.RawPatch(types.ApplyPatchType, escaped), client.ForceOwnership)
 }
 
 // Create creates an object that no node declares.

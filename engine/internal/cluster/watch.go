@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -49,7 +50,8 @@ type Watches struct {
 
 // NewWatches returns Watches that run until Close.
 func NewWatches(ctx context.Context, c *Client, setID string, listener Listener) *Watches {
-	ctx, stop := context.WithCancel(ctx)
+	// client-go would log the end of each watch as an error.
+	ctx, stop := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
 	w := &Watches{client: c, setID: setID, listener: listener, stop: stop, since: map[Topic]time.Time{}}
 	w.start = func(topic Topic) {
 		if watcher, ok := c.guarded.Client.(client.WithWatch); ok {

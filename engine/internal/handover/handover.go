@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -116,8 +117,7 @@ func (h *Handover) children() []schema.GroupVersionKind {
 	return nil
 }
 
-// markChildren marks what the old workload controls, or has orphaned. An
-// ownerless object that matches its selector was its own: it would have adopted any other.
+// markChildren marks what the old workload controls, or has orphaned.
 func (h *Handover) markChildren(ctx context.Context) error {
 	selector, err := labels.Parse(h.Selector)
 	if err != nil || selector.Empty() {
@@ -130,7 +130,7 @@ func (h *Handover) markChildren(ctx context.Context) error {
 		}
 		for _, child := range children {
 			owner := metav1.GetControllerOfNoCopy(child)
-			if owner != nil && owner.UID == h.From || owner == nil && !foreignOrphan(child) {
+			if owner != nil && owner.UID == h.From || owner == nil && h.begot(child) {
 				if err := h.client.Relabel(ctx, child, h.marked(child.GetLabels())); err != nil {
 					return err
 				}
@@ -140,9 +140,20 @@ func (h *Handover) markChildren(ctx context.Context) error {
 	return nil
 }
 
-// foreignOrphan tells that an ownerless object is some graph's member, or some handover's.
-func foreignOrphan(u *unstructured.Unstructured) bool {
-	return object.Label(u, object.DetachedLabel) != "" || u.GetKind() != revisions.Kind && object.Label(u, object.PartOfLabel) != ""
+// begot tells whether an ownerless object that matches the old selector came
+// from the workload, rather than from a person, another graph or another handover.
+func (h *Handover) begot(u *unstructured.Unstructured) bool {
+	if object.Label(u, object.DetachedLabel) != "" || object.Label(u, object.PartOfLabel) != "" {
+		return false
+	}
+	prefix := h.id.Name + "-"
+	switch {
+	case u.GetKind() != Pods.Kind:
+		return strings.HasPrefix(u.GetName(), prefix[:min(len(prefix), maxBase)]) && (u.GetKind() == revisions.Kind || object.Label(u, hashLabel) != "")
+	case h.id.GroupKind() == object.StatefulSet:
+		return Ordinal(u.GetName(), prefix) >= 0
+	}
+	return strings.HasPrefix(u.GetGenerateName(), prefix[:min(len(prefix), maxBase)])
 }
 
 func (h *Handover) marked(set labels.Set) labels.Set {

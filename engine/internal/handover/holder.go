@@ -14,8 +14,12 @@ import (
 	"github.com/stateengine/stateengine/internal/object"
 )
 
-// holderGate keeps a holder's own pods from running while it waits for the real ones.
-const holderGate = "stateengine.dev/holder"
+const (
+	// holderGate keeps a holder's own pods from running while it waits for the real ones.
+	holderGate = "stateengine.dev/holder"
+	// maxBase is how much of a name surely survives in the names that are made from it.
+	maxBase = 200
+)
 
 // hold creates a holder: a copy of a ReplicaSet that takes its pods over, so
 // that they go on healing when the original has to go, because its name is
@@ -28,7 +32,7 @@ const holderGate = "stateengine.dev/holder"
 //
 // podLabels are the labels that the pods will get, or nil if they keep theirs.
 func (h *Handover) hold(ctx context.Context, set *unstructured.Unstructured, podLabels labels.Set) error {
-	base := strings.TrimRight(set.GetName()[:min(len(set.GetName()), 200)], "-.")
+	base := strings.TrimRight(set.GetName()[:min(len(set.GetName()), maxBase)], "-.")
 	holder := cluster.Stub(ReplicaSets, set.GetNamespace(), base+"-"+object.Digest(string(set.GetUID()), podLabels.String())[:6])
 	holder.Object["spec"] = set.DeepCopy().Object["spec"]
 	holder.SetLabels(h.marked(podLabels))

@@ -69,27 +69,43 @@ func (r *roll) relabelSets(ctx context.Context) (Wait, error) {
 	var wait Wait
 	for _, set := range sets {
 		target := r.target(object.PodLabels(set))
+		fits := object.Selector(set, "spec", "selector").Matches(target)
 		switch {
 		case object.Terminating(set):
 			wait = Wait{"releasing the old pods", ReplicaSets}
-		case object.Size(set) == 0:
-			err = r.client.DeleteUnchanged(ctx, set, metav1.DeletePropagationBackground)
-		case object.Selector(set, "spec", "selector").Matches(target):
+		case object.Size(set) == 0 || !fits && needless(set, sets):
+			err = r.client.Delete(ctx, set, metav1.DeletePropagationBackground)
+		case fits:
 			_, err = r.client.Edit(ctx, set, func(u *unstructured.Unstructured) {
 				u.SetLabels(r.marked(target))
 				object.Template(u).SetLabels(target)
 			})
 		default:
-			if err = r.hold(ctx, set, target); err == nil {
-				err = r.client.Delete(ctx, set, metav1.DeletePropagationOrphan)
-			}
-			wait = Wait{"releasing the old pods", ReplicaSets}
+			err, wait = r.release(ctx, set, target), Wait{"releasing the old pods", ReplicaSets}
 		}
 		if err != nil {
 			return Wait{}, err
 		}
 	}
 	return wait, nil
+}
+
+// needless tells a holder from an earlier, overtaken go whose original still has the pods.
+func needless(holder *unstructured.Unstructured, sets []*unstructured.Unstructured) bool {
+	return gated(object.Template(holder)) && slices.ContainsFunc(sets, func(set *unstructured.Unstructured) bool {
+		return !gated(object.Template(set)) && !object.Terminating(set) && object.PodLabels(set)[hashLabel] == object.PodLabels(holder)[hashLabel]
+	})
+}
+
+// release takes a ReplicaSet from its pods, and leaves a holder that will adopt them under the target labels.
+func (r *roll) release(ctx context.Context, set *unstructured.Unstructured, target labels.Set) error {
+	if err := r.hold(ctx, set, target); err != nil {
+		return err
+	}
+	if err := r.markSetPods(ctx); err != nil {
+		return err
+	}
+	return r.client.Delete(ctx, set, metav1.DeletePropagationOrphan)
 }
 
 // findPods marks and loads the old pods. Those of a Deployment are its
@@ -120,11 +136,15 @@ func (r *roll) markSetPods(ctx context.Context) error {
 			return err
 		}
 		for _, pod := range pods {
-			released := metav1.GetControllerOfNoCopy(pod) == nil && old.Matches(labels.Set(pod.GetLabels()))
-			if released || metav1.IsControlledBy(pod, set) && !gated(pod) {
-				if err := r.client.Relabel(ctx, pod, r.marked(pod.GetLabels())); err != nil {
-					return err
-				}
+			switch ownerless := metav1.GetControllerOfNoCopy(pod) == nil; {
+			case gated(pod) && ownerless:
+				err = r.client.Delete(ctx, pod, metav1.DeletePropagationBackground)
+			case gated(pod):
+			case metav1.IsControlledBy(pod, set) || ownerless && old.Matches(labels.Set(pod.GetLabels())) && r.begot(pod):
+				err = r.client.Relabel(ctx, pod, r.marked(pod.GetLabels()))
+			}
+			if err != nil {
+				return err
 			}
 		}
 	}

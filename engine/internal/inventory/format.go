@@ -66,7 +66,7 @@ type Member struct {
 	// Claims are those of the workloads that use a create-only Secret. A name
 	// that ends in a dash stands for that prefix and an ordinal.
 	Claims []string `json:"claims,omitempty"`
-	// Shelters are the kept objects that deleting this Namespace or CRD would take along.
+	// Shelters are the kept objects that deleting this Namespace, CRD or owner would take along.
 	Shelters []resource.ID `json:"shelters,omitempty"`
 	// Applied is a digest of the fingerprint last written, if the object has
 	// Change hooks: putting it back after its loss is then known to be no change.

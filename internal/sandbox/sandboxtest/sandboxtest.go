@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/stateengine/stateengine/internal/sandbox"
 	"github.com/stateengine/stateengine/internal/sandbox/programs"
@@ -95,7 +97,7 @@ func Client(t testing.TB, config *rest.Config) client.WithWatch {
 		config = rest.CopyConfig(config)
 		config.WarningHandlerWithContext = rest.NoWarnings{}
 	}
-	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
+	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme, Log: logr.New(crlog.NullLogSink{})})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,6 +14,7 @@ import (
 // An image whose reference contains one of these fails in that way.
 const (
 	imagePullError  = "pull-error"
+	imageBadName    = "bad-name"
 	imageCrash      = "crash"
 	imageNeverReady = "never-ready"
 )
@@ -123,6 +124,8 @@ func (r *run) container(c *corev1.Container, policy corev1.RestartPolicy) corev1
 			return waiting(c, "ErrImagePull", fmt.Sprintf("failed to pull image %q: not found", c.Image))
 		}
 		return waiting(c, "ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q", c.Image))
+	case strings.Contains(c.Image, imageBadName):
+		return waiting(c, "InvalidImageName", fmt.Sprintf("couldn't parse image name %q", c.Image))
 	case strings.Contains(c.Image, imageCrash):
 		exit.ExitCode, exit.Reason, exit.Message = 1, "Error", fmt.Sprintf("simulated crash of image %q", c.Image)
 		if policy == corev1.RestartPolicyNever {

@@ -1,0 +1,46 @@
+package graph_test
+
+import (
+	"fmt"
+	"log"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/resource"
+)
+
+func Example() {
+	g := graph.New("shop", graph.Namespace("shop"))
+	license := g.AddRef(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "license"}})
+	g.Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "settings"}}, graph.State(resource.CreateOnly), graph.DependsOn(license))
+	g.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}})
+
+	vertices, err := g.Vertices()
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, v := range vertices {
+		fmt.Println(v.Node)
+		for _, e := range v.Edges {
+			fmt.Printf("  after %s (inferred: %t)\n", vertices[e.To].Node, e.Inferred)
+		}
+	}
+	// Output:
+	// Namespace shop
+	// Secret shop/license
+	//   after Namespace shop (inferred: true)
+	// ConfigMap shop/settings
+	//   after Secret shop/license (inferred: false)
+	//   after Namespace shop (inferred: true)
+}
+
+func ExampleGraph_Validate() {
+	g := graph.New("shop")
+	a := g.Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, graph.ID("a"))
+	b := g.Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "b"}}, graph.ID("b"), graph.DependsOn(a))
+	a.With(graph.DependsOn(b))
+	fmt.Println(g.Validate())
+	// Output: ConfigMap default/a: dependency cycle: a -> b -> a
+}
