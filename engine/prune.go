@@ -60,7 +60,7 @@ func (r *run) leaving(main *pass) []*model.Vertex {
 	for _, v := range r.graph.Excluded {
 		atHand[v.ID] = v
 	}
-	members := slices.DeleteFunc(slices.Clone(r.inventory.Members()), func(m inventory.Member) bool {
+	members := slices.DeleteFunc(r.inventory.Members(), func(m inventory.Member) bool {
 		n := main.byID[m.ID]
 		return n != nil && !n.facts().left
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 	"github.com/stateengine/stateengine/internal/testkit"
+	"github.com/stateengine/stateengine/resource"
 )
 
 func TestABrokenAggregatedAPIStopsNothing(t *testing.T) {
@@ -186,4 +187,19 @@ func TestAServiceAccountIsPrunedOnceNoPodUsesIt(t *testing.T) {
 	s.wantField(deployment, "spec.template.spec.serviceAccount", "null")
 	s.Apply(s.load(after), defaults)
 	s.WantNoWrites()
+}
+
+func TestACreateOnlySecretIsPrunedBeforeWhatItDependsOn(t *testing.T) {
+	s := start(t, "prune-blocked-by-finalizer")
+	g, nodes := s.build(before)
+	g.Add(testkit.Secret("creds", "CANARY-one"), graph.State(resource.CreateOnly), graph.DependsOn(nodes["Deployment/controller"]))
+	s.Converge(g, defaults)
+	s.patchAs("controller", credentials, hold)
+	wantSame := s.pin(ref("apps/v1", "Deployment", "controller"))
+
+	r := s.begin(s.load(after), defaults).waitsFor("creds", "example.com/hold")
+	wantSame()
+	s.patchAs("controller", credentials, release)
+	r.succeeds()
+	s.wantGone(credentials)
 }
