@@ -71,7 +71,7 @@ func (d demo) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	d.say("\nEvery web pod was replaced, over %d changes to the Service's EndpointSlices.\n", seen.changes)
+	d.say("\nEvery web pod was replaced. Changes seen in the Service's EndpointSlices: %d\n", seen.changes)
 	d.say("Fewest ready endpoints observed: %d of %d\n", seen.fewest, replicas)
 	if seen.fewest < replicas {
 		return errors.New("the Service lost endpoints during the upgrade")
