@@ -10,7 +10,7 @@ import (
 // headroom is the least that the heap may grow between collections.
 const headroom = 48 << 20
 
-// paceCollector lets the heap grow by headroom, or by half if that is more.
+// paceCollector lets the heap grow by headroom, or by a third if that is more.
 // The default doubles it, so a small run collects many times over and a large
 // one holds twice its data. GOGC turns this off.
 func paceCollector() {
@@ -29,5 +29,5 @@ func pace(struct{}) {
 
 func growthPercent(live uint64) int {
 	const smallestHeap = 4 << 20 // The runtime takes the percentage of at least this.
-	return max(int(100*headroom/max(live, smallestHeap)), 50)
+	return max(int(100*headroom/max(live, smallestHeap)), 33)
 }
