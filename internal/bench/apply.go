@@ -95,7 +95,7 @@ func (l *lab) applyOnce(ctx context.Context, t *tool, n int, a *applied) error {
 		return nil
 	}
 	plan := ourArgs("plan", j, "--detailed-exitcode")
-	s, err := l.expect(ctx, 0, l.far, ours, plan)
+	s, err := l.succeed(ctx, l.far, ours, plan)
 	if err != nil {
 		return err
 	}

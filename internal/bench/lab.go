@@ -179,18 +179,18 @@ func (l *lab) measure(ctx context.Context, via *route, t *tool, args []string, s
 	return s, nil
 }
 
-// expect is measure for a run that must end with an exit code.
-func (l *lab) expect(ctx context.Context, exitCode int, via *route, t *tool, args []string, sought ...[]byte) (sample, error) {
+// succeed is measure for a run that must not fail.
+func (l *lab) succeed(ctx context.Context, via *route, t *tool, args []string, sought ...[]byte) (sample, error) {
 	s, err := l.measure(ctx, via, t, args, sought...)
-	if err == nil && s.exitCode != exitCode {
-		err = fmt.Errorf("%s %s exited with %d, not %d:\n%s", t.name, strings.Join(args, " "), s.exitCode, exitCode, s.tail())
+	if err == nil && s.exitCode != 0 {
+		err = fmt.Errorf("%s %s exited with %d:\n%s", t.name, strings.Join(args, " "), s.exitCode, s.tail())
 	}
 	return s, err
 }
 
 // applyJob has a tool apply a job, and checks that the cluster then holds its objects.
 func (l *lab) applyJob(ctx context.Context, via *route, t *tool, j job, sought ...[]byte) (sample, error) {
-	s, err := l.expect(ctx, 0, via, t, t.args(j, false), sought...)
+	s, err := l.succeed(ctx, via, t, t.args(j, false), sought...)
 	if err != nil {
 		return s, err
 	}

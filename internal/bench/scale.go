@@ -75,7 +75,7 @@ func (l *lab) scaleTo(ctx context.Context, shape shape, n, runs int) (result sca
 			return result, err
 		}
 		for _, results := range []*series{&result.first, &result.unchanged} {
-			one, err := l.expect(ctx, 0, l.near, ours, ours.args(j, false))
+			one, err := l.succeed(ctx, l.near, ours, ours.args(j, false))
 			if err != nil {
 				return result, err
 			}

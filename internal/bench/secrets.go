@@ -48,7 +48,7 @@ func (l *lab) secrets(ctx context.Context) (*section, error) {
 				}
 				results[work][place] = append(results[work][place], one)
 			}
-			if _, err := l.expect(ctx, 0, l.near, ours, ourArgs("destroy", j)); err != nil {
+			if _, err := l.succeed(ctx, l.near, ours, ourArgs("destroy", j)); err != nil {
 				return nil, err
 			}
 		}

@@ -78,7 +78,7 @@ func (l *lab) selectorOnce(ctx context.Context, t *tool) (o outage, err error) {
 	if err != nil {
 		return o, err
 	}
-	if _, err := l.expect(ctx, 0, l.far, t, t.args(j, true)); err != nil {
+	if _, err := l.succeed(ctx, l.far, t, t.args(j, true)); err != nil {
 		return o, err
 	}
 	start, err := l.awaitEndpoints(ctx, j, "old")
