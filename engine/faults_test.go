@@ -92,6 +92,31 @@ func TestAHandoverRidesOutEachKindOfFaultOnEveryRequest(t *testing.T) {
 	}
 }
 
+func TestAFaultThatLastsBeforeTheFirstWriteIsAnnounced(t *testing.T) {
+	for _, name := range []string{"stateengine.app", "x"} {
+		t.Run(name, func(t *testing.T) {
+			e := testkit.New(t)
+			var told atomic.Bool
+			opts := engine.Options{OnEvent: func(event engine.Event) {
+				if event.Node == "" && strings.Contains(event.Message, "injected") {
+					told.Store(true)
+				}
+			}}
+			_, err := e.Engine(opts, func(next http.RoundTripper) http.RoundTripper {
+				return testkit.Transport(func(r *http.Request) (*http.Response, error) {
+					if strings.HasSuffix(r.URL.Path, "/configmaps/"+name) && !told.Load() {
+						return respond(r, http.StatusServiceUnavailable, statusBody(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)), nil
+					}
+					return next.RoundTrip(r)
+				})
+			}).Apply(t.Context(), e.Graph(frozen("1")))
+			if e.Must(err); !told.Load() {
+				t.Error("the fault never happened")
+			}
+		})
+	}
+}
+
 func TestAPermanentErrorIsNotRetriedAndOtherBranchesGoOn(t *testing.T) {
 	e := testkit.New(t)
 	g := e.Graph(testkit.ConfigMap("other", "v"))

@@ -199,6 +199,9 @@ func (p *pass) report(n *node, result progress, err error) {
 		after = *f
 	})
 	if p.rehearsal {
+		if after.Phase == Waiting {
+			p.noteRetry(n.failures, "checking "+after.Node+": "+after.Message)
+		}
 		return
 	}
 	if p.driver == reconciling && after.finished() && !n.leaving {

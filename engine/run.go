@@ -29,6 +29,9 @@ import (
 // it has, faults are ridden out until the timeout.
 const contactPatience = 4 * time.Second
 
+// noticeableFailures is how many in a row take about a second.
+const noticeableFailures = 5
+
 // driver is what a run is for.
 type driver int
 
@@ -148,7 +151,22 @@ func (r *run) patience() time.Duration {
 }
 
 func (r *run) retry(ctx context.Context, try func() error) error {
-	return cluster.Retry(ctx, r.patience(), try)
+	failures := 0
+	return cluster.Retry(ctx, r.patience(), func() error {
+		err := try()
+		if err != nil && cluster.Transient(err) {
+			failures++
+			r.noteRetry(failures, "retrying: "+err.Error())
+		}
+		return err
+	})
+}
+
+// noteRetry tells of a fault that no node reports, once it has lasted long enough to look like a hang.
+func (r *run) noteRetry(failures int, message string) {
+	if failures == noticeableFailures {
+		r.emit(Event{Phase: Waiting, Message: message})
+	}
 }
 
 func (r *run) selectOnly() error {

@@ -24,12 +24,13 @@ func TestTheGuidesQuoteOnlyWhatTestsRun(t *testing.T) {
 	for _, path := range []string{
 		"examples/operator/controller.go", "examples/operator/graph.go", "examples/operator/graph_test.go",
 		"examples/operator/config/rbac.yaml", "examples/operator/config/sample.yaml", "operator/example_test.go",
-		"engine/enginetest/guide_test.go", "engine/enginetest/testdata/selector.golden",
+		"engine/example_test.go", "engine/enginetest/guide_test.go", "engine/enginetest/testdata/selector.golden",
 	} {
 		tested = append(tested, unindented(t, path))
 	}
-	for _, page := range []string{"docs/operators.md", "docs/testing.md"} {
-		blocks := regexp.MustCompile("(?ms)^```(?:go|yaml|text)\n(.*?)^```").FindAllStringSubmatch(unindented(t, page), -1)
+	// The CLI's tests run the README's YAML.
+	for page, languages := range map[string]string{"docs/operators.md": "go|yaml|text", "docs/testing.md": "go|yaml|text", "README.md": "go"} {
+		blocks := regexp.MustCompile("(?ms)^```(?:"+languages+")\n(.*?)^```").FindAllStringSubmatch(unindented(t, page), -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s has no code", page)
 		}

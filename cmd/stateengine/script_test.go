@@ -98,9 +98,48 @@ get StatefulSet db
 		}
 		fmt.Fprintf(&script, "-- %s --\n%s", name, content)
 	}
+	runAlone(t, script.String())
+}
+
+func TestTheREADMEShowsARealPlanAndTheMigrationCommandsWork(t *testing.T) {
+	t.Parallel()
+	blocks := func(page, language string) (all string) {
+		text, err := os.ReadFile(filepath.Join("../..", page))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+			all += block[1]
+		}
+		return all
+	}
+	var commands, plan string
+	for line := range strings.Lines(blocks("README.md", "console")) {
+		if command, ok := strings.CutPrefix(line, "$ "); ok {
+			commands += command
+		} else {
+			plan += line
+		}
+	}
+	migration := regexp.MustCompile(`helm template .* \| `).ReplaceAllString(blocks("docs/migrating.md", "sh"), "stdin manifests/settings.yaml\n")
+	runAlone(t, commands+`cmp stdout plan.txt
+env NS=shop
+create Namespace shop
+create ConfigMap settings '{"data":{"mode":"old"}}'
+`+migration+`get ConfigMap settings {.data.mode}
+stdout new
+-- manifests/settings.yaml --
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {mode: new}}
+-- web.yaml --
+`+blocks("README.md", "yaml")+"-- plan.txt --\n"+plan)
+}
+
+// runAlone runs a script from the manual.
+func runAlone(t *testing.T, script string) {
+	t.Helper()
 	p := params(t)
-	p.Files = []string{filepath.Join(t.TempDir(), "tour.txtar")}
-	if err := os.WriteFile(p.Files[0], []byte(script.String()), 0o600); err != nil {
+	p.Files = []string{filepath.Join(t.TempDir(), "manual.txtar")}
+	if err := os.WriteFile(p.Files[0], []byte(script), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	// The manual names its namespaces, so it cannot share a cluster with another run of itself.
