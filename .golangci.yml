@@ -25,6 +25,9 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    errcheck:
+      # It has already checked the error that it returns.
+      exclude-functions: ["(*github.com/stateengine/stateengine/internal/testkit.Env).Fail"]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -244,7 +244,7 @@ func TestAnObjectWithDeleteHooksIsNotDeletedWithoutThem(t *testing.T) {
 
 func jobsStarted(e *testkit.Env) (n int) {
 	for _, write := range e.Requests.Writes() {
-		if write.Method == "POST" && strings.HasSuffix(write.Path, "/jobs") {
+		if write.Method == http.MethodPost && strings.HasSuffix(write.Path, "/jobs") {
 			n++
 		}
 	}

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ import (
 
 func deleted(e *testkit.Env) (names []string) {
 	for _, write := range e.Requests.Writes() {
-		if write.Method == "DELETE" && !strings.Contains(write.Path, "/leases/") {
+		if write.Method == http.MethodDelete && !strings.Contains(write.Path, "/leases/") {
 			names = append(names, path.Base(write.Path))
 		}
 	}

@@ -53,7 +53,7 @@ func TestANodeWhoseConditionTurnsFalseIsPruned(t *testing.T) {
 	expect(e, g, engine.Create, "1")
 	e.Patch(testkit.ConfigMap("flag", ""), `{"data":{"k":"off"}}`)
 	expect(e, g, engine.Delete, "missing")
-	g.Add(testkit.ConfigMap("reader", "v"), graph.DependsOn(x), graph.Build(func(values graph.Values, cm *corev1.ConfigMap) error {
+	g.Add(testkit.ConfigMap("reader", "v"), graph.DependsOn(x), graph.Build(func(values graph.Values, _ *corev1.ConfigMap) error {
 		return values.Live(x, &corev1.ConfigMap{})
 	}))
 	e.Fail(g, defaults, "has left the graph")

@@ -59,12 +59,12 @@ type Node struct {
 	Build                func(Values, *unstructured.Unstructured) (*unstructured.Unstructured, error)
 }
 
-// GraphHandle and NodeHandle are the underlying types of the public graph.Graph
-// and graph.Node. The engine converts to them to look inside, which users cannot.
-type (
-	GraphHandle struct{ graph Graph }
-	NodeHandle  struct{ node Node }
-)
+// GraphHandle is the underlying type of the public graph.Graph. The engine
+// converts to it to look inside, which users cannot.
+type GraphHandle struct{ graph Graph }
+
+// NodeHandle is the same for graph.Node.
+type NodeHandle struct{ node Node }
 
 // Model returns the graph inside the handle, or nil.
 func (h *GraphHandle) Model() *Graph {
