@@ -148,7 +148,7 @@ func (p *pass) closeChanges(complete bool) {
 		return
 	}
 	for _, m := range p.inventory.Members() {
-		open[scopeOf(m.ID)] = true
+		open[object.Key(m.ID)] = true
 	}
 	for _, scope := range p.inventory.Scopes() {
 		if !open[scope] {

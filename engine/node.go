@@ -123,11 +123,7 @@ func (n *node) scope() string {
 	if n.IsGroup {
 		return "group/" + n.Name
 	}
-	return scopeOf(n.ID)
-}
-
-func scopeOf(id resource.ID) string {
-	return id.GroupKind().String() + "/" + id.Namespace + "/" + id.Name
+	return object.Key(n.ID)
 }
 
 func (f facts) settled() bool { return f.Phase == Ready || f.Phase == Held }

@@ -34,11 +34,11 @@ func (p *pass) owns(n *node, live *unstructured.Unstructured) bool {
 	if _, listed := p.inventory.Member(n.ID); listed {
 		return true
 	}
-	return object.Annotation(live, object.GraphAnnotation) != "" && (metav1.GetControllerOfNoCopy(live) == nil || p.controls(live))
+	return object.Annotation(live, object.GraphAnnotation) != "" && (metav1.GetControllerOfNoCopy(live) == nil || p.graph.Controls(live))
 }
 
 func (p *pass) mayAdopt(n *node, live *unstructured.Unstructured) error {
-	if !p.opts.Adopt && !n.Adopt && (!p.controls(live) || object.Label(live, object.PartOfLabel) != "") {
+	if !p.opts.Adopt && !n.Adopt && (!p.graph.Controls(live) || object.Label(live, object.PartOfLabel) != "") {
 		return fmt.Errorf("%w: it belongs to %s; to take it over, set adopt on its node or pass --adopt", ErrNotOwned, ownerOf(live))
 	}
 	if release := object.Annotation(live, "meta.helm.sh/release-name"); release != "" {
@@ -83,7 +83,7 @@ func ownerOf(live *unstructured.Unstructured) string {
 // takeOver chooses the managers whose fields become those of the engine's apply:
 // its own patches, and on adoption the earlier applier or the owner's earlier operator.
 func (p *pass) takeOver(live *unstructured.Unstructured, adopting bool) func(fields.Entry) bool {
-	controlled := p.controls(live)
+	controlled := p.graph.Controls(live)
 	return func(e fields.Entry) bool {
 		return e.Manager == object.FieldManager ||
 			adopting && (slices.Contains(appliers, e.Manager) || controlled && e.Owns("metadata", "ownerReferences"))

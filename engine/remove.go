@@ -138,7 +138,7 @@ func (p *pass) delete(ctx context.Context, n *node, live *unstructured.Unstructu
 	p.memory.cache.Saw(n.ID, nil)
 	// Whose it is, and whether to keep it, was read from this very version.
 	if err := p.cluster.DeleteUnchanged(ctx, live, cluster.Propagation(n.ID.GroupKind())); err != nil {
-		if cluster.Transient(err) && !cluster.Stale(err) {
+		if cluster.Transient(err) {
 			n.attempted = Delete
 		}
 		return progress{}, p.refusal(n, "delete", err)

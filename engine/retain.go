@@ -43,7 +43,7 @@ func (p *pass) retain(ctx context.Context, n *node, live *unstructured.Unstructu
 		return "its node is marked keep", letGo, nil
 	case mark != "":
 		return "it is marked to be kept by " + mark, letGo, nil
-	case p.destroying && member.Controlled && p.graph.Owner != nil && p.graph.Owner.GetDeletionTimestamp() != nil && !p.controls(live):
+	case p.destroying && member.Controlled && p.graph.Owner != nil && p.graph.Owner.GetDeletionTimestamp() != nil && !p.graph.Controls(live):
 		return "its owner was deleted with orphan propagation", letGo, nil
 	case member.DeleteHooks && !hasHooks && !p.opts.SkipHooks:
 		return "it had Delete hooks, which are not at hand: give it as absent, destroy with its graph, or pass --skip-hooks", stayListed, nil
@@ -171,7 +171,7 @@ func (p *pass) spare(ctx context.Context, n *node, live *unstructured.Unstructur
 			})
 		}
 	}
-	if !p.controls(live) || stay != letGo && !p.destroying {
+	if !p.graph.Controls(live) || stay != letGo && !p.destroying {
 		return nil
 	}
 	p.view.Expire(n.ID, time.Now())

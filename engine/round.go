@@ -93,7 +93,7 @@ func (r *run) enlist(rehearsed *round) {
 		}
 	}
 	if !r.destroying {
-		r.inventory.EditSummary(func(s *inventory.Summary) { s.Owner = r.ownerName() })
+		r.inventory.EditSummary(func(s *inventory.Summary) { s.Owner = r.graph.OwnerName() })
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -169,39 +168,6 @@ func (r *run) noteRetry(failures int, message string) {
 	}
 }
 
-func (r *run) selectOnly() error {
-	if len(r.opts.Only) == 0 {
-		return nil
-	}
-	if r.destroying {
-		return errors.New("a destroy cannot be limited to some nodes: give them as absent instead")
-	}
-	r.selected = make([]bool, len(r.graph.Vertices))
-	var problems []error
-	for _, name := range r.opts.Only {
-		found := false
-		for _, v := range r.graph.Vertices {
-			if v.Label() == name || strings.EqualFold(v.ID.Kind+"/"+v.ID.Name, name) ||
-				strings.EqualFold(v.ID.Kind+"/"+v.ID.Namespace+"/"+v.ID.Name, name) {
-				found, r.selected[v.Index] = true, true
-				for _, member := range v.Members {
-					r.selected[member.Index] = true
-				}
-			}
-		}
-		if !found {
-			problems = append(problems, fmt.Errorf("only: no node is called %q; use an id, or Kind/name", name))
-		}
-	}
-	// A group whose members are all selected has its Before hooks run, so it gets its After hooks too.
-	for _, v := range r.graph.Vertices {
-		if len(v.Members) > 0 && !slices.ContainsFunc(v.Members, func(m *model.Vertex) bool { return !r.selected[m.Index] }) {
-			r.selected[v.Index] = true
-		}
-	}
-	return model.Problems(problems...)
-}
-
 func (r *run) checkNotEmpty() error {
 	hasObject := func(v *model.Vertex) bool { return !v.IsGroup && (v.ID != r.homeID() || v.State != resource.Exists) }
 	if r.destroying || r.opts.AllowEmpty || len(r.graph.Excluded) > 0 || slices.ContainsFunc(r.graph.Vertices, hasObject) {
@@ -213,69 +179,6 @@ func (r *run) checkNotEmpty() error {
 func (r *run) homeID() resource.ID { return object.Ref(object.Namespace, "", r.graph.Namespace) }
 
 func (r *run) inventoryID() resource.ID { return inventory.ID(r.graph.Name, r.graph.Namespace) }
-
-// load reads the inventory, and starts a new view of the graph's objects.
-func (r *run) load(ctx context.Context) error {
-	r.view = cluster.NewView(r.cluster, r.memory.cache, r.secrets.Learn)
-	var seen cluster.Sighting
-	err := r.retry(ctx, func() (err error) {
-		seen, err = r.view.Get(ctx, inventory.Kind, r.inventoryID())
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("reading the inventory, %s: %w", r.inventoryID(), err)
-	}
-	if r.inventory, err = inventory.Open(r.graph.Name, r.graph.Namespace, seen.Object); err != nil {
-		return err
-	}
-	r.loaded, r.confirmed = stamp(seen.Object), false
-	if err := r.checkOwner(); err != nil {
-		return err
-	}
-	var prefetching sync.WaitGroup
-	defer prefetching.Wait()
-	if r.memory.cache == nil {
-		prefetching.Go(func() { r.view.Prefetch(ctx, r.wanted(), r.setID, seen.Object != nil, r.opts.Parallelism) })
-	}
-	if seen.Object == nil && !r.destroying {
-		return r.checkHome(ctx)
-	}
-	return nil
-}
-
-func (r *run) checkHome(ctx context.Context) error {
-	if r.graph.Owner != nil && r.graph.Owner.GetNamespace() == r.graph.Namespace {
-		return nil
-	}
-	err := r.retry(ctx, func() error {
-		home, err := r.view.Read(ctx, cluster.V1(object.Namespace), r.homeID())
-		r.homeMissing = err == nil && home == nil
-		return err
-	})
-	if err != nil && !apierrors.IsForbidden(err) { // Rights in one namespace do not include reading it.
-		return fmt.Errorf("reading %s: %w", r.homeID(), err)
-	}
-	if home := r.graph.ByID[r.homeID()]; r.homeMissing && (home == nil || home.IsRef) {
-		return fmt.Errorf("%w: create the Namespace %q, or add it to the graph", ErrNoNamespace, r.graph.Namespace)
-	}
-	return nil
-}
-
-// wanted is every object that the run will look at.
-func (r *run) wanted() map[schema.GroupVersionKind][]resource.ID {
-	wanted := map[schema.GroupVersionKind][]resource.ID{}
-	for _, v := range r.graph.Vertices {
-		if !v.IsGroup && !v.Unserved && !r.destroying {
-			wanted[v.GVK] = append(wanted[v.GVK], v.ID)
-		}
-	}
-	for _, m := range r.inventory.Members() {
-		if gvk := m.GroupKind().WithVersion(m.Version); r.graph.ByID[m.ID] == nil || r.destroying {
-			wanted[gvk] = append(wanted[gvk], m.ID)
-		}
-	}
-	return wanted
-}
 
 // flush stores the inventory's edits.
 func (r *run) flush(ctx context.Context) error {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -165,13 +164,6 @@ func (sc *scene) prepare(given part, member bool) (part, error) {
 	return u, nil
 }
 
-func (sc *scene) ownerName() string {
-	if sc.graph.Owner == nil {
-		return ""
-	}
-	return strings.Join([]string{sc.graph.OwnerKind.GroupKind().String(), sc.graph.Owner.GetNamespace(), sc.graph.Owner.GetName()}, "/")
-}
-
 // mark leaves on u what applying it would have.
 func (sc *scene) mark(u part) {
 	object.Set(u, sc.setID, "metadata", "labels", object.PartOfLabel)
@@ -179,20 +171,12 @@ func (sc *scene) mark(u part) {
 	if sc.graph.Owner == nil {
 		return
 	}
-	object.Set(u, sc.ownerName(), "metadata", "annotations", object.OwnerAnnotation)
+	object.Set(u, sc.graph.OwnerName(), "metadata", "annotations", object.OwnerAnnotation)
 	// A ShouldUpdate hook may be there to look for the reference, so then its absence is meant.
-	if node := sc.graph.ByID[object.IDOf(u)]; node != nil && len(node.Hooks[hooks.ShouldUpdate]) == 0 && sc.referable(node, u) {
+	if node := sc.graph.ByID[object.IDOf(u)]; node != nil && len(node.Hooks[hooks.ShouldUpdate]) == 0 &&
+		sc.graph.Referable(node, u, nil, false) && !sc.graph.Controls(u) {
 		u.SetOwnerReferences(append(u.GetOwnerReferences(), *metav1.NewControllerRef(sc.graph.Owner, sc.graph.OwnerKind)))
 	}
-}
-
-// referable tells whether the engine would have given u a controller reference.
-// A wrong answer only makes an unchanged object an update of its references.
-func (sc *scene) referable(node *model.Vertex, u part) bool {
-	kind := node.ID.GroupKind()
-	legal := sc.graph.Owner.GetUID() != "" && metav1.GetControllerOfNoCopy(u) == nil && cmp.Or(sc.owner.Namespace, node.ID.Namespace) == node.ID.Namespace
-	stays := node.Keep || object.MarkedToKeep(u) != "" || kind == object.Secret && node.State == resource.CreateOnly
-	return legal && !stays && !object.HoldsData(kind) && !object.DeletesClaims(u) && (object.BuiltIn(kind) || node.AllowDataLoss)
 }
 
 // record writes the inventory that lists the members.
@@ -201,7 +185,7 @@ func (sc *scene) record(members []part) error {
 	if err != nil {
 		return err
 	}
-	inv.EditSummary(func(summary *inventory.Summary) { summary.Owner = sc.ownerName() })
+	inv.EditSummary(func(summary *inventory.Summary) { summary.Owner = sc.graph.OwnerName() })
 	ranks := ranks(sc.graph, members)
 	for _, u := range members {
 		id := object.IDOf(u)

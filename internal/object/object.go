@@ -46,6 +46,9 @@ func IDOf(u *unstructured.Unstructured) resource.ID {
 	return resource.ID{Group: gvk.Group, Kind: gvk.Kind, Namespace: u.GetNamespace(), Name: u.GetName()}
 }
 
+// Key writes an identity as Kind.group/namespace/name, the form in which clusters store it.
+func Key(id resource.ID) string { return id.GroupKind().String() + "/" + id.Namespace + "/" + id.Name }
+
 // Fingerprint digests an object in normal form. Clusters store the result, so
 // the method must not change: a new one would look like a change to every
 // object and run every migration.

@@ -1,0 +1,46 @@
+package model
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// OwnerID is the identity of the graph's owner, which it must have.
+func (g *Compiled) OwnerID() resource.ID {
+	return resource.ID{Group: g.OwnerKind.Group, Kind: g.OwnerKind.Kind, Namespace: g.Owner.GetNamespace(), Name: g.Owner.GetName()}
+}
+
+// OwnerName is the value of object.OwnerAnnotation, or "" if there is no owner.
+func (g *Compiled) OwnerName() string {
+	if g.Owner == nil {
+		return ""
+	}
+	return object.Key(g.OwnerID())
+}
+
+// Controls tells whether the graph's owner is the controller of u.
+func (g *Compiled) Controls(u *unstructured.Unstructured) bool {
+	return g.Owner != nil && g.Owner.GetUID() != "" && metav1.IsControlledBy(u, g.Owner)
+}
+
+// Referable tells whether an object should have a controller reference to the
+// owner. The garbage collector asks no questions, so nothing gets one that may
+// hold data or is meant to stay; a custom resource may own claims at any time.
+// live may be nil.
+func (g *Compiled) Referable(v *Vertex, desired, live *unstructured.Unstructured, allowDataLoss bool) bool {
+	owner := g.Owner
+	if owner == nil || owner.GetUID() == "" || owner.GetNamespace() != "" && owner.GetNamespace() != v.ID.Namespace || v.ID == g.OwnerID() || v.Keep {
+		return false
+	}
+	for _, u := range []*unstructured.Unstructured{desired, live} {
+		if u != nil && (object.MarkedToKeep(u) != "" || metav1.GetControllerOfNoCopy(u) != nil && !g.Controls(u)) {
+			return false
+		}
+	}
+	kind := v.ID.GroupKind()
+	return !object.HoldsData(kind) && !object.DeletesClaims(desired) && (kind != object.Secret || v.State != resource.CreateOnly) &&
+		(object.BuiltIn(kind) || allowDataLoss || v.AllowDataLoss)
+}
