@@ -30,6 +30,9 @@ func (p *pass) act(ctx context.Context, n *node) (live *unstructured.Unstructure
 	if result, err = p.holdSwitch(ctx, n); result.stops() || err != nil {
 		return nil, result, err
 	}
+	if result = p.awaitWidening(n); result.stops() {
+		return nil, result, nil
+	}
 	if result, err = p.before(ctx, n); result.stops() || err != nil {
 		return nil, result, err
 	}

@@ -64,7 +64,7 @@ func (p *pass) decideMissing(ctx context.Context, n *node, d decision) (decision
 	if member.Handover != nil && n.state != resource.Exists {
 		return p.decideResume(ctx, n, d, *member.Handover)
 	}
-	d.action, d.reason, d.changed = Create, "missing", member.Applied != d.want.target()
+	d.action, d.reason, d.changed = Create, "missing", member.Applied != d.want.target() && !member.Arrived
 	if d.live != nil {
 		d.reason = terminating(d.live) + ": it is created once it is gone"
 	}

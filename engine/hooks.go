@@ -160,6 +160,7 @@ func (p *pass) after(ctx context.Context, n *node, live *unstructured.Unstructur
 	}
 	p.inventory.SetChange(n.scope(), inventory.Change{})
 	p.noteApplied(n)
+	p.inventory.Edit(n.ID, func(m *inventory.Member) { m.Arrived = m.Applied == "" && p.driver == reconciling && live != nil })
 	return progress{}, nil
 }
 

@@ -1,10 +1,6 @@
 package engine
 
 import (
-	"slices"
-
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/stateengine/stateengine/engine/internal/handover"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
@@ -53,11 +49,4 @@ func (x index) addClaims(workload *model.Vertex) {
 			x.claims[id] = append(x.claims[id], claims...)
 		}
 	}
-}
-
-// backers are the workloads whose pods a Service's selector would find.
-func (x index) backers(namespace string, selector labels.Set) []*model.Vertex {
-	return slices.DeleteFunc(slices.Clone(x.workloads[namespace]), func(v *model.Vertex) bool {
-		return !object.Selects(selector, object.PodLabels(v.Desired))
-	})
 }

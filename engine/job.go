@@ -22,15 +22,16 @@ func (p *pass) tendJob(ctx context.Context, n *node, live *unstructured.Unstruct
 	}
 	member, _ := p.inventory.Member(n.ID)
 	var state object.Readiness
+	replaced := member.Handover != nil && (live == nil || live.GetUID() == member.Handover.From)
 	if live != nil && p.owns(n, live) {
-		if state = object.Judge(live, object.Context{}); state.Status == object.Ready {
+		if state = object.Judge(live, object.Context{}); state.Status == object.Ready && !replaced {
 			member.Finished = object.Digest(object.Annotation(live, object.FingerprintAnnotation))
 		}
 		if err := p.recordJob(ctx, n, live, member.Finished, state); err != nil {
 			return progress{}, err
 		}
 	}
-	if live != nil && !object.Terminating(live) || member.Handover != nil && n.job == "" {
+	if live != nil && !object.Terminating(live) || replaced && n.job == "" && member.Finished != want.target() {
 		return progress{}, nil
 	}
 	switch {

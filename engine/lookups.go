@@ -19,9 +19,9 @@ import (
 
 // lookups are the lists of objects outside the graph that a pass has made.
 type lookups struct {
-	mu          sync.Mutex
-	lists       map[cluster.Topic][]*unstructured.Unstructured
-	claimOwners map[string]map[types.UID]resource.ID
+	mu         sync.Mutex
+	lists      map[cluster.Topic][]*unstructured.Unstructured
+	dataOwners map[cluster.Topic]map[types.UID]resource.ID
 }
 
 // neighbours lists a kind in a namespace, once per pass.
@@ -61,6 +61,17 @@ func (p *pass) autoscaled(ctx context.Context, workload resource.ID) (bool, erro
 	return slices.ContainsFunc(all, func(u *unstructured.Unstructured) bool {
 		return object.ScaleTarget(u) == workload && object.Label(u, object.PartOfLabel) != p.setID
 	}), optional(err)
+}
+
+// find reads an object in any served version, or returns nil.
+func (p *pass) find(ctx context.Context, id resource.ID) (*unstructured.Unstructured, error) {
+	mapping, err := p.writer.RESTMapper().RESTMapping(id.GroupKind())
+	if meta.IsNoMatchError(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return p.cluster.Get(ctx, mapping.GroupVersionKind, id)
 }
 
 // neighbour returns the graph's version of an object that another one names, or else the cluster's, or nil.

@@ -61,6 +61,8 @@ type facts struct {
 	err error
 	// desired and live are the objects as last built and seen.
 	desired, live *unstructured.Unstructured
+	// gaps tells, in a rehearsal, that desired has values that are not known yet.
+	gaps bool
 	// planned is the action that a rehearsal decided on.
 	planned Action
 	// unknown tells, in a rehearsal, that live is only the part that can be foreseen.

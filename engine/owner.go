@@ -97,3 +97,27 @@ func (r *run) setFinalizer(ctx context.Context, wanted bool) error {
 	owner.SetResourceVersion(after.GetResourceVersion())
 	return nil
 }
+
+// recoverMembers lists the graph's own objects anew for a teardown that finds no
+// inventory. When the owner's namespace is deleted, the inventory goes at once,
+// and members outside that namespace would otherwise stay for ever.
+func (p *pass) recoverMembers(ctx context.Context) error {
+	if !p.destroying || p.driver != reconciling || p.loaded != "" || !slices.Contains(p.graph.Owner.GetFinalizers(), teardownFinalizer) {
+		return nil
+	}
+	p.unrecorded = true
+	for i, v := range p.graph.Vertices {
+		if v.IsGroup {
+			continue
+		}
+		live, err := p.view.Confirmed(ctx, v.GVK, v.ID)
+		if err != nil {
+			return fmt.Errorf("%s: reading: %w", v.Subject(), err)
+		}
+		if n := p.newNode(v, i); live != nil && p.owns(n, live) {
+			p.enlist(n, live, false)
+			p.inventory.Edit(v.ID, func(m *inventory.Member) { m.Controlled = p.graph.Referable(v, v.Desired, live, p.opts.AllowDataLoss) })
+		}
+	}
+	return nil
+}

@@ -87,6 +87,8 @@ func (p *pass) drive(ctx context.Context, i int) walk.Outcome {
 	} else if cluster.Transient(err) && result.phase != Failed {
 		n.failures, n.retrying = n.failures+1, err
 		result, n.retryIn = waiting("retrying: "+err.Error(), result.release), cluster.Backoff(n.failures, err)
+	} else {
+		result.phase = Failed
 	}
 	if result.phase == Waiting {
 		result, err = p.checkTime(ctx, n, result, err)
@@ -207,7 +209,7 @@ func (p *pass) report(n *node, result progress, err error) {
 	if p.driver == reconciling && after.finished() && !n.leaving {
 		p.memory.edit(n, func(m *note) { m.since, m.failures, m.seen = time.Time{}, 0, true })
 	}
-	if after.finished() {
+	if after.finished() || before.released != after.released {
 		p.wakePeers(n)
 	}
 	if before.Phase != after.Phase || before.Message != after.Message {

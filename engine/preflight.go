@@ -131,7 +131,7 @@ func (p *pass) links() [][]*node {
 			}
 		}
 		if n.is(object.Service) {
-			others = append(others, p.index.backers(n.ID.Namespace, object.ServiceSelector(n.Desired))...)
+			others = append(others, p.backers(n.ID.Namespace, object.ServiceSelector(n.Desired))...)
 		}
 		for _, v := range others {
 			links[n.at], links[v.Index] = append(links[n.at], p.nodes[v.Index]), append(links[v.Index], n)
@@ -144,7 +144,7 @@ func (p *pass) links() [][]*node {
 func (p *pass) inHandover(n *node) bool {
 	candidates := []*model.Vertex{n.Vertex}
 	if n.is(object.Service) {
-		candidates = append(candidates, p.index.backers(n.ID.Namespace, object.ServiceSelector(n.Desired))...)
+		candidates = append(candidates, p.backers(n.ID.Namespace, object.ServiceSelector(n.Desired))...)
 	}
 	return slices.ContainsFunc(candidates, func(v *model.Vertex) bool {
 		member, _ := p.inventory.Member(v.ID)

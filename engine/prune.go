@@ -135,6 +135,18 @@ func (p *pass) keptDependents(ctx context.Context) (map[types.UID]resource.ID, e
 
 // dissolve ends a destroy. The inventory stays while it lists something that was kept for want of a permission.
 func (r *run) dissolve(ctx context.Context) error {
+	if err := r.deleteHookJobs(ctx); err != nil {
+		return err
+	}
+	if len(r.inventory.Members()) == 0 {
+		r.memory.cache.Saw(r.inventoryID(), nil)
+		return r.inventory.Delete(ctx, r.cluster)
+	}
+	r.inventory.EditSummary(func(s *inventory.Summary) { s.Revision, s.HookNamespaces = "", nil })
+	return nil
+}
+
+func (r *run) deleteHookJobs(ctx context.Context) error {
 	for _, namespace := range r.inventory.Summary().HookNamespaces {
 		jobs, err := r.cluster.List(ctx, cluster.V1(object.Job), namespace, client.MatchingLabels{hookenv.GraphLabel: r.setID})
 		if err != nil {
@@ -146,10 +158,5 @@ func (r *run) dissolve(ctx context.Context) error {
 			}
 		}
 	}
-	if len(r.inventory.Members()) == 0 {
-		r.memory.cache.Saw(r.inventoryID(), nil)
-		return r.inventory.Delete(ctx, r.cluster)
-	}
-	r.inventory.EditSummary(func(s *inventory.Summary) { s.Revision, s.HookNamespaces = "", nil })
 	return nil
 }

@@ -101,7 +101,9 @@ func (p *pass) checkRecreate(ctx context.Context, n *node, d decision) error {
 		}
 	}
 	if n.facts().secret && slices.ContainsFunc(n.Ignored, func(pointer object.Pointer) bool {
-		return pointer[0] != "metadata" && !slices.Equal(pointer, object.Replicas)
+		// Other tools keep a copy of the whole object in an annotation.
+		harmless := pointer[0] == "metadata" && (pointer[1] != "annotations" || len(pointer) > 2 && pointer[2] != "*")
+		return !harmless && !slices.Equal(pointer, object.Replicas)
 	}) {
 		return fmt.Errorf("%s, and a recreate %w, since its ignored fields may be secret and cannot be stored meanwhile: stop ignoring them, or rename the object", d.reason, ErrDataLoss)
 	}
@@ -134,7 +136,7 @@ func (p *pass) recreate(ctx context.Context, n *node) (*unstructured.Unstructure
 	}
 	record := handover.Record{Kind: d.handover.Kind, From: d.live.GetUID(), Selector: selectorOf(d.live), Target: d.want.target()}
 	if len(pointers) > 0 {
-		carried, err := json.Marshal(object.Extract(d.live, pointers))
+		carried, err := json.Marshal(object.Extract(object.Content(d.live), pointers))
 		if err != nil {
 			return nil, progress{}, err
 		}

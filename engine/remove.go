@@ -130,6 +130,12 @@ func (p *pass) delete(ctx context.Context, n *node, live *unstructured.Unstructu
 	if result, err := p.before(ctx, n); result.stops() || err != nil {
 		return result, err
 	}
+	if n.ID == p.homeID() {
+		// The record of where they are goes with the namespace.
+		if err := p.deleteHookJobs(ctx); err != nil {
+			return progress{}, err
+		}
+	}
 	if len(p.inventory.Change(n.scope()).Owed) > 0 || n.ID == p.homeID() {
 		if err := p.flush(ctx); err != nil {
 			return progress{}, err

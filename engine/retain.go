@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -75,6 +72,9 @@ func (p *pass) unlocksData(ctx context.Context, secret inventory.Member) (string
 			return fmt.Sprintf("%s, which stays, uses it", kept.ID), nil
 		}
 	}
+	if id, found, err := p.firstExisting(ctx, secret.Users); found || err != nil {
+		return fmt.Sprintf("%s, which stays, uses it", id), err
+	}
 	if len(secret.Claims) == 0 {
 		return "", nil
 	}
@@ -90,6 +90,16 @@ func (p *pass) unlocksData(ctx context.Context, secret inventory.Member) (string
 		}
 	}
 	return "", err
+}
+
+func (p *pass) firstExisting(ctx context.Context, ids []resource.ID) (id resource.ID, found bool, err error) {
+	for _, id := range ids {
+		live, err := p.find(ctx, id)
+		if live != nil || err != nil {
+			return id, live != nil, err
+		}
+	}
+	return id, false, nil
 }
 
 func (p *pass) keptNodes() []*node {
@@ -115,16 +125,8 @@ func (p *pass) shelters(ctx context.Context, n *node, live *unstructured.Unstruc
 	if dependent, ok := dependents[live.GetUID()]; ok || err != nil {
 		return fmt.Sprintf(reason, dependent), err
 	}
-	for _, id := range member.Shelters {
-		mapping, err := p.writer.RESTMapper().RESTMapping(id.GroupKind())
-		if meta.IsNoMatchError(err) {
-			continue
-		} else if err != nil {
-			return "", err
-		}
-		if kept, err := p.cluster.Get(ctx, mapping.GroupVersionKind, id); err != nil || kept != nil {
-			return fmt.Sprintf(reason, id), err
-		}
+	if id, found, err := p.firstExisting(ctx, member.Shelters); found || err != nil {
+		return fmt.Sprintf(reason, id), err
 	}
 	if !n.is(object.Namespace) && !n.is(object.CRD) {
 		return "", nil
@@ -147,38 +149,6 @@ func (p *pass) shelters(ctx context.Context, n *node, live *unstructured.Unstruc
 		}
 	}
 	return "", nil
-}
-
-// spare protects an object that stays from later cascades: that of the graph's
-// owner, and, once its entry is dropped, those of its Namespace, CRD and other owners.
-func (p *pass) spare(ctx context.Context, n *node, live *unstructured.Unstructured, stay stay) error {
-	if stay == letGo {
-		containers := []resource.ID{object.Ref(object.Namespace, "", n.ID.Namespace)}
-		if mapping, err := p.writer.RESTMapper().RESTMapping(n.ID.GroupKind()); err == nil {
-			containers = append(containers, object.Ref(object.CRD, "", mapping.Resource.GroupResource().String()))
-		}
-		for _, ref := range live.GetOwnerReferences() {
-			group := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group
-			for _, namespace := range []string{n.ID.Namespace, ""} {
-				containers = append(containers, resource.ID{Group: group, Kind: ref.Kind, Namespace: namespace, Name: ref.Name})
-			}
-		}
-		for _, id := range containers {
-			p.inventory.Edit(id, func(m *inventory.Member) {
-				if !slices.Contains(m.Shelters, n.ID) {
-					m.Shelters = append(slices.Clip(m.Shelters), n.ID)
-				}
-			})
-		}
-	}
-	if !p.graph.Controls(live) || stay != letGo && !p.destroying {
-		return nil
-	}
-	p.view.Expire(n.ID, time.Now())
-	_, err := p.cluster.Edit(ctx, live, func(u *unstructured.Unstructured) {
-		u.SetOwnerReferences(slices.DeleteFunc(u.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == p.graph.Owner.GetUID() }))
-	})
-	return err
 }
 
 // stillInUse says why an object must wait for a workload that is held or not

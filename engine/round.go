@@ -76,6 +76,9 @@ func (r *run) rehearse(ctx context.Context) (*round, error) {
 		return nil, err
 	}
 	o := &round{main: r.mainPass(nil)}
+	if err := o.main.recoverMembers(ctx); err != nil {
+		return nil, err
+	}
 	err := o.main.walk(ctx)
 	if o.prune = r.prunePass(o.main); err == nil {
 		err = o.prune.walk(ctx)

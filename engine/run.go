@@ -64,6 +64,7 @@ type run struct {
 	inventory   *inventory.Inventory
 	loaded      string // the stamp of the inventory as it was read
 	homeMissing bool   // the graph's namespace does not exist yet
+	unrecorded  bool   // the inventory is gone, and cannot be written again
 	homeMade    bool   // this run has created it
 	writable    bool   // the pass under way is no rehearsal
 	lease       *lease.Lease
@@ -182,7 +183,7 @@ func (r *run) inventoryID() resource.ID { return inventory.ID(r.graph.Name, r.gr
 
 // flush stores the inventory's edits.
 func (r *run) flush(ctx context.Context) error {
-	if r.homeMissing || !r.inventory.Dirty() {
+	if r.homeMissing || r.unrecorded || !r.inventory.Dirty() {
 		return nil
 	}
 	r.memory.cache.Saw(r.inventoryID(), nil)

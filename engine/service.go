@@ -3,18 +3,16 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/handover"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/walk"
+	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 )
@@ -28,7 +26,7 @@ func (p *pass) holdSwitch(ctx context.Context, n *node) (progress, error) {
 		return progress{}, nil
 	}
 	selector := object.ServiceSelector(d.body)
-	backers := p.index.backers(n.ID.Namespace, selector)
+	backers := p.backers(n.ID.Namespace, selector)
 	switches := !maps.Equal(selector, object.ServiceSelector(d.live))
 	if len(backers) == 0 || !switches && (!changesPorts(d.body, d.live) || !slices.ContainsFunc(backers, p.beingRecreated)) {
 		return progress{}, nil
@@ -40,10 +38,31 @@ func (p *pass) holdSwitch(ctx context.Context, n *node) (progress, error) {
 		return result, err
 	}
 	// With no pods it has no traffic to lose, and the new ones may need it to find each other.
-	if pods, err := handover.Selected(ctx, p.cluster, d.live); err != nil || len(pods) == 0 && len(object.ServiceSelector(d.live)) > 0 {
+	pods, err := handover.Selected(ctx, p.cluster, d.live)
+	if pods = slices.DeleteFunc(pods, object.Terminating); err != nil || len(pods) == 0 && len(object.ServiceSelector(d.live)) > 0 {
 		return progress{}, err
 	}
-	return result, p.addPorts(ctx, n)
+	wider, err := p.widened(ctx, d, backers, pods)
+	if err != nil {
+		return progress{}, err
+	}
+	return result, p.meanwhile(ctx, n, wider)
+}
+
+// backers are the workloads whose pods a selector would find, or might, if their labels are yet to be built.
+func (p *pass) backers(namespace string, selector labels.Set) []*model.Vertex {
+	return slices.DeleteFunc(slices.Clone(p.index.workloads[namespace]), func(v *model.Vertex) bool {
+		workload, n := v.Desired, p.nodes[v.Index]
+		if f := n.facts(); v.Build != nil || len(v.Hooks[hooks.Mutate]) > 0 {
+			if workload = f.desired; workload == nil && f.finished() {
+				workload = f.live
+			}
+			if workload == nil && n.rehearsed != nil && !n.rehearsed.facts().gaps {
+				workload = n.rehearsed.facts().desired
+			}
+		}
+		return workload != nil && !object.Selects(selector, object.PodLabels(workload))
+	})
 }
 
 func (p *pass) beingRecreated(v *model.Vertex) bool {
@@ -84,58 +103,6 @@ func (p *pass) checkBackers(ctx context.Context, backers []*model.Vertex, select
 	return progress{}, nil
 }
 
-func samePort(a, b *unstructured.Unstructured) bool {
-	protocol := func(port *unstructured.Unstructured) string { return cmp.Or(object.String(port, "protocol"), "TCP") }
-	return object.Int(a, "port") == object.Int(b, "port") && protocol(a) == protocol(b)
-}
-
-// changesPorts tells whether body takes a port away, or leads one elsewhere.
-func changesPorts(body, live *unstructured.Unstructured) bool {
-	target := func(port *unstructured.Unstructured) string {
-		return fmt.Sprint(cmp.Or(port.Object["targetPort"], port.Object["port"]))
-	}
-	return slices.ContainsFunc(object.Items(live, "spec", "ports"), func(have *unstructured.Unstructured) bool {
-		return !slices.ContainsFunc(object.Items(body, "spec", "ports"), func(want *unstructured.Unstructured) bool {
-			return samePort(have, want) && target(have) == target(want)
-		})
-	})
-}
-
-// addPorts opens new ports at once, since the coming pods may need them to get
-// ready. If the server refuses them beside the old ones, they come with the switch.
-func (p *pass) addPorts(ctx context.Context, n *node) error {
-	d := n.decision
-	if !p.owns(n, d.live) || d.action != Update {
-		return nil
-	}
-	p.memory.cache.Saw(n.ID, nil)
-	live, err := p.cluster.Edit(ctx, d.live, func(u *unstructured.Unstructured) {
-		have := object.Items(u, "spec", "ports")
-		ports, _ := object.Get(u, "spec", "ports").([]any)
-		for _, want := range object.Items(d.body, "spec", "ports") {
-			if !slices.ContainsFunc(have, func(port *unstructured.Unstructured) bool {
-				return samePort(port, want) || object.String(port, "name") == object.String(want, "name")
-			}) {
-				ports = append(ports, want.DeepCopy().Object)
-				object.Set(u, ports, "spec", "ports")
-			}
-		}
-		// A lone port needs no name, and one of several does.
-		for _, want := range object.Items(d.body, "spec", "ports") {
-			if len(have) == 1 && len(ports) > 1 && samePort(have[0], want) && have[0].Object["name"] == nil {
-				have[0].Object["name"] = want.Object["name"]
-			}
-		}
-	})
-	if cluster.Refused(err) {
-		return nil
-	}
-	if err == nil && live != d.live {
-		p.view.Expire(n.ID, time.Now())
-	}
-	return err
-}
-
 // finishSwitch waits until a switched Service's endpoints have followed, so that the old pods may go.
 func (p *pass) finishSwitch(ctx context.Context, n *node, live *unstructured.Unstructured) (progress, error) {
 	if member, _ := p.inventory.Member(n.ID); !member.Switching {
@@ -172,8 +139,7 @@ func (p *pass) awaitServices(ctx context.Context, n *node, h *handover.Handover)
 	for _, live := range services {
 		have := object.ServiceSelector(live)
 		f, managed := reports[live.GetName()]
-		if managed && !f.left && slices.ContainsFunc(old, func(pod labels.Set) bool { return object.Selects(have, pod) }) &&
-			!maps.Equal(have, object.ServiceSelector(cmp.Or(f.desired, p.graph.ByID[f.Object].Desired))) {
+		if managed && !f.left && slices.ContainsFunc(old, func(pod labels.Set) bool { return object.Selects(have, pod) }) && p.stillToSwitch(f, live) {
 			if f.finished() {
 				return held("the old pods stay, because " + f.Node + " has not switched"), nil
 			}
@@ -186,4 +152,15 @@ func (p *pass) awaitServices(ctx context.Context, n *node, h *handover.Handover)
 		}
 	}
 	return progress{}, nil
+}
+
+// stillToSwitch tells whether a Service's node wants another selector than live has, or other ports.
+func (p *pass) stillToSwitch(service facts, live *unstructured.Unstructured) bool {
+	v := p.graph.ByID[service.Object]
+	want := cmp.Or(service.desired, v.Desired).DeepCopy()
+	for _, pointer := range v.Ignored {
+		pointer.Carry(want, live)
+	}
+	// Once the node is ready, any other port is someone else's.
+	return !maps.Equal(object.ServiceSelector(live), object.ServiceSelector(want)) || service.Phase != Ready && changesPorts(want, live)
 }

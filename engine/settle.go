@@ -21,6 +21,9 @@ func (p *pass) settle(ctx context.Context, n *node, live *unstructured.Unstructu
 		}
 		return waiting("it does not exist", walk.Nothing), nil
 	}
+	if err := p.disownIfSafer(ctx, n, live); err != nil {
+		return progress{}, fmt.Errorf("removing its owner reference: %w", err)
+	}
 	p.enlist(n, live, false)
 	p.noteControl(n, live)
 	p.awaitJob(n, live)

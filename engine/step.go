@@ -85,7 +85,7 @@ func (p *pass) observe(ctx context.Context, n *node) (live *unstructured.Unstruc
 			return nil, nil, err
 		}
 	}
-	n.share(func(f *facts) { f.live, f.desired = live, want.object })
+	n.share(func(f *facts) { f.live, f.desired, f.gaps = live, want.object, want.unknown })
 	return live, want, nil
 }
 

@@ -144,6 +144,7 @@ func TestEveryMistakeIsReportedAtOnceWithItsSource(t *testing.T) {
 		"hook is nil":               g.Add(config("h"), graph.On(hooks.AfterCreate, nil)),
 		"a reference can be":        g.AddRef(config("i"), graph.State(resource.Present)),
 		"a group takes only":        g.Group("j", graph.Keep()),
+		"after its deletion":        g.Add(parse(t, "{apiVersion: v1, kind: Namespace, metadata: {name: default}}"), graph.On(hooks.AfterDelete, hooks.UpdateOnlyIfOwned())),
 		"needs the state":           g.Add(config("k"), graph.RecreateOnChange()),
 	}
 	for words, n := range mistakes {

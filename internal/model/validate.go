@@ -100,6 +100,8 @@ func (c *compiler) checkIdentity(v *Vertex) {
 		c.problem(v, errors.New("is the graph's own inventory"))
 	case v.ID == object.Ref(object.Namespace, "", c.Namespace) && v.State == resource.Absent:
 		c.problem(v, errors.New("holds the graph's inventory, so it cannot be absent: destroy the graph instead"))
+	case v.ID == object.Ref(object.Namespace, "", c.Namespace) && len(v.Hooks[hooks.AfterDelete]) > 0:
+		c.problem(v, errors.New("holds the graph's inventory and lock, so no hook can run after its deletion"))
 	default:
 		c.ByID[v.ID] = v
 	}

@@ -70,6 +70,14 @@ func ServiceSelector(service *unstructured.Unstructured) labels.Set {
 	return Strings(service, "spec", "selector")
 }
 
+// SetServiceSelector replaces a Service's selector.
+func SetServiceSelector(service *unstructured.Unstructured, selector labels.Set) {
+	unstructured.RemoveNestedField(service.Object, "spec", "selector")
+	for key, value := range selector {
+		Set(service, value, "spec", "selector", key)
+	}
+}
+
 // Selects tells whether a Service's selector matches a pod's labels.
 func Selects(selector, pod labels.Set) bool {
 	for key, want := range selector {

@@ -76,16 +76,10 @@ func (r *roll) moveServices(ctx context.Context) (Wait, error) {
 // and would empty the Service if it heard of the selector first. So a
 // throw-away Service tries the selector, until its endpoints show the pods.
 func (r *roll) point(ctx context.Context, service *unstructured.Unstructured, selector labels.Set, bridge string) (Wait, error) {
-	setSelector := func(u *unstructured.Unstructured) {
-		unstructured.RemoveNestedField(u.Object, "spec", "selector")
-		for key, value := range selector {
-			object.Set(u, value, "spec", "selector", key)
-		}
-	}
 	probe := cluster.Stub(Services, r.id.Namespace, "stateengine-probe-"+object.Digest(r.mark, string(r.From), selector.String()))
 	probe.SetLabels(r.marked(nil))
 	object.Set(probe, "None", "spec", "clusterIP")
-	setSelector(probe)
+	object.SetServiceSelector(probe, selector)
 	existing, err := r.client.Get(ctx, Services, object.IDOf(probe))
 	if err == nil && existing == nil {
 		_, err = r.client.Create(ctx, probe)
@@ -100,7 +94,7 @@ func (r *roll) point(ctx context.Context, service *unstructured.Unstructured, se
 		}
 	}
 	_, err = r.client.Edit(ctx, service, func(u *unstructured.Unstructured) {
-		setSelector(u)
+		object.SetServiceSelector(u, selector)
 		if object.Set(u, bridge, "metadata", "labels", bridgeLabel); bridge == "" {
 			unstructured.RemoveNestedField(u.Object, "metadata", "labels", bridgeLabel)
 		}

@@ -66,11 +66,16 @@ type Member struct {
 	// Claims are those of the workloads that use a create-only Secret. A name
 	// that ends in a dash stands for that prefix and an ordinal.
 	Claims []string `json:"claims,omitempty"`
+	// Users are the kept objects, no longer listed, that name a create-only Secret.
+	Users []resource.ID `json:"users,omitempty"`
 	// Shelters are the kept objects that deleting this Namespace, CRD or owner would take along.
 	Shelters []resource.ID `json:"shelters,omitempty"`
 	// Applied is a digest of the fingerprint last written, if the object has
 	// Change hooks: putting it back after its loss is then known to be no change.
 	Applied string `json:"applied,omitempty"`
+	// Arrived tells the same of an object with no such hooks, whatever its
+	// fingerprint. Only Reconcile, which holds changes back and repairs losses, needs it.
+	Arrived bool `json:"arrived,omitempty"`
 	// Finished is a digest of the fingerprint with which a Job completed.
 	Finished string `json:"finished,omitempty"`
 	// Switching tells that a Service's endpoints may not have followed its selector yet.

@@ -1,0 +1,117 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
+	"github.com/stateengine/stateengine/internal/testkit"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// Package operator tests Reconcile under a manager. These are the cases that need no cache.
+
+// reconcile makes passes until one is done, each with a new graph.
+func reconcile(e *testkit.Env, opts engine.Options, build func() *graph.Graph) {
+	e.T.Helper()
+	eng := e.Engine(opts)
+	sandboxtest.Eventually(e.T, "a pass is done", func() (bool, string) {
+		result, err := eng.Reconcile(e.T.Context(), build())
+		e.Must(err)
+		return result.Done, fmt.Sprint(result.Nodes)
+	})
+}
+
+// owned returns an empty graph that belongs to the ConfigMap "owner".
+func owned(e *testkit.Env) *graph.Graph {
+	if e.Live(testkit.ConfigMap("owner", "")) == nil {
+		e.Create(testkit.ConfigMap("owner", "v"))
+	}
+	return graph.New("app", graph.Owner(e.Live(testkit.ConfigMap("owner", ""))))
+}
+
+func TestARecreatedJobThatDeletesItselfRunsOnce(t *testing.T) {
+	e := testkit.New(t)
+	version := func(image string) func() *graph.Graph {
+		job := testkit.Job("once", image)
+		job.Spec.TTLSecondsAfterFinished = new(int32(0))
+		return func() *graph.Graph { return e.Graph(job) }
+	}
+	eng := e.Engine(recreating)
+	pass := func(image string) *engine.Result {
+		result, err := eng.Reconcile(t.Context(), version(image)())
+		e.Must(err)
+		return result
+	}
+	pass("never-ready")
+	sandboxtest.Eventually(t, "the Job is replaced", func() (bool, string) {
+		pass("app")
+		live := e.Live(testkit.Job("once", ""))
+		return live != nil && strings.Contains(fmt.Sprint(object.Template(live)), "image:app"), ""
+	})
+	sandboxtest.Eventually(t, "it has finished unseen", func() (bool, string) {
+		live := e.Live(testkit.Job("once", ""))
+		return live == nil || object.Terminating(live), ""
+	})
+	e.Requests.Reset()
+	reconcile(e, recreating, version("app"))
+	for _, write := range e.Requests.Writes() {
+		if strings.Contains(write.Path, "/jobs/") && strings.Contains(write.Query, "force") {
+			t.Fatalf("it was created again: %v", e.Requests.Writes())
+		}
+	}
+}
+
+func TestALostObjectIsPutBackBesideARefusedChange(t *testing.T) {
+	e := testkit.New(t)
+	version := func(replicas int32) *graph.Graph {
+		return e.Graph(testkit.Service("web", oldLabels), testkit.Deployment("web", oldLabels, "app", replicas))
+	}
+	reconcile(e, defaults, func() *graph.Graph { return version(0) })
+	e.Must(e.Client.Delete(t.Context(), e.Live(testkit.Service("web", nil))))
+	if _, err := e.Engine(defaults).Reconcile(t.Context(), version(-1)); err == nil || e.Live(testkit.Service("web", nil)) == nil {
+		t.Errorf("got %v, and the Service %v", err, e.Live(testkit.Service("web", nil)))
+	}
+}
+
+func TestAMemberThatTurnsToExistsLosesItsOwnerReference(t *testing.T) {
+	e := testkit.New(t)
+	for _, state := range []resource.State{resource.Present, resource.Exists} {
+		reconcile(e, defaults, func() *graph.Graph {
+			g := owned(e)
+			g.Add(frozen("1"), graph.State(state))
+			return g
+		})
+		if refs := e.Live(frozen("")).GetOwnerReferences(); (len(refs) == 1) != (state == resource.Present) {
+			t.Errorf("as %s it has the references %v", state, refs)
+		}
+	}
+}
+
+func TestATeardownWithNoInventoryStillRemovesMembersElsewhere(t *testing.T) {
+	e := testkit.New(t)
+	outside := testkit.ConfigMap("outside", "v")
+	outside.Namespace = sandboxtest.Namespace(t, e.Client)
+	theirs := &corev1.ConfigMap{ObjectMeta: *outside.ObjectMeta.DeepCopy()}
+	theirs.Name = "theirs"
+	e.Create(theirs)
+	build := func() *graph.Graph {
+		g := owned(e)
+		g.Add(outside)
+		g.Add(theirs, graph.State(resource.CreateOnly))
+		return g
+	}
+	reconcile(e, defaults, build)
+	for _, name := range []string{"stateengine.app", "owner"} {
+		e.Must(e.Client.Delete(t.Context(), e.Live(testkit.ConfigMap(name, ""))))
+	}
+	if reconcile(e, defaults, build); e.Live(outside) != nil || e.Live(theirs) == nil || valueOf(e, "owner") != "missing" {
+		t.Errorf("left are %v, %v and the owner %q", e.Live(outside), e.Live(theirs), valueOf(e, "owner"))
+	}
+}
