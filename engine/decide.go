@@ -138,7 +138,7 @@ func (p *pass) decideExisting(ctx context.Context, n *node, d decision) (decisio
 	default:
 		d.reason = strings.TrimSuffix("drifted, changed by "+strings.Join(culprits(live, v.After), ", "), ", changed by ")
 	}
-	if d.mend {
+	if warnOfRollout(n, d); d.mend {
 		d.reason += "; a leftover of the merge is removed"
 	}
 	return d, nil

@@ -3,11 +3,13 @@ package engine
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/handover"
@@ -88,5 +90,18 @@ func (p *pass) warnOfExposure(n *node, d decision, live *unstructured.Unstructur
 		n.warn(fmt.Sprintf("%s covers the old pods, and will not cover the new ones", id))
 	case !will.Matches(old):
 		n.warn(fmt.Sprintf("%s changes with the pods' labels, so it will not cover the old pods while they still serve", id))
+	}
+}
+
+// warnOfRollout warns of an ordinary update whose own strategy may leave a Deployment with no pod.
+func warnOfRollout(n *node, d decision) {
+	size := int(object.Size(d.after))
+	if !n.is(object.Deployment) || size == 0 || reflect.DeepEqual(object.Template(d.live), object.Template(d.after)) {
+		return
+	}
+	limit := intstr.Parse(fmt.Sprint(object.Get(d.after, "spec", "strategy", "rollingUpdate", "maxUnavailable")))
+	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(&limit, size, false) // With no limit, it is none.
+	if unavailable >= size || object.String(d.after, "spec", "strategy", "type") == "Recreate" {
+		n.warn("expect downtime: its own strategy may stop every old pod before a new one is ready")
 	}
 }

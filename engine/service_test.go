@@ -3,6 +3,8 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -62,5 +64,24 @@ func TestAMissingRightThatASwitchNeedsIsNamedWithoutWaiting(t *testing.T) {
 	actAs(s.Env, rbacv1.PolicyRule{APIGroups: []string{"", "apps", "coordination.k8s.io"}, Resources: []string{"*"}, Verbs: []string{"*"}})
 	if _, err := s.Fail(s.version(newLabels, "app:2"), recreating, `cannot list resource "endpointslices"`); errors.Is(err, engine.ErrTimeout) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestThePlanWarnsOfAnUpdateWhoseOwnStrategyLeavesNoPod(t *testing.T) {
+	e := testkit.New(t)
+	version := func(image string) *graph.Graph {
+		g := e.Graph(testkit.Deployment("default", testkit.Labels{"app": "default"}, image, 1))
+		for size := range int32(2) {
+			web := testkit.Deployment(fmt.Sprint("of-", size+1), testkit.Labels{"app": fmt.Sprint(size)}, image, size+1)
+			web.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt32(1))}
+			g.Add(web)
+		}
+		return g
+	}
+	e.Apply(version("app:1"), defaults)
+	for _, change := range e.Plan(version("app:2"), defaults).Changes {
+		if warned := strings.Contains(fmt.Sprint(change.Warnings), "expect downtime"); warned != (change.Object.Name == "of-1") {
+			t.Errorf("%s has the warnings %v", change.Object, change.Warnings)
+		}
 	}
 }
