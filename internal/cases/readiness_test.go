@@ -25,11 +25,13 @@ func TestACustomResourceIsReadyOnlyOnceItsControllerSaysSo(t *testing.T) {
 			g.Add(testkit.ConfigMap("next", "v"), graph.DependsOn(widget))
 		},
 	}
+	// Before these waits the Widget may wait for its kind to be served.
+	reasons := map[string]string{"by its own rule": "readyWhen does not hold", "for a dependent": "no status from its controller"}
 	for name, rule := range rules {
 		for _, second := range []string{`2`, `"2"`} {
 			t.Run(name+" at generation "+second, func(t *testing.T) {
 				s := start(t, "cr-not-reconciled")
-				for _, step := range [][3]string{{before, "1", ""}, {after, second, "generation 2"}} {
+				for _, step := range [][3]string{{before, "1", reasons[name]}, {after, second, "generation 2"}} {
 					g, nodes := s.build(step[0])
 					rule(g, nodes["Widget/one"])
 					// The first run ends with the status untouched, so it cannot have been called ready in time.
