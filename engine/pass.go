@@ -82,12 +82,13 @@ func (p *pass) drive(ctx context.Context, i int) walk.Outcome {
 	if ctx.Err() != nil && (err != nil || result.phase == Waiting) {
 		return walk.Outcome{}
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		n.failures, n.retryIn = 0, 0
-	} else if cluster.Transient(err) && result.phase != Failed {
+	case cluster.Transient(err) && result.phase != Failed:
 		n.failures, n.retrying = n.failures+1, err
 		result, n.retryIn = waiting("retrying: "+err.Error(), result.release), cluster.Backoff(n.failures, err)
-	} else {
+	default:
 		result.phase = Failed
 	}
 	if result.phase == Waiting {
