@@ -22,7 +22,7 @@ func Intact(applied, live *unstructured.Unstructured) bool {
 		return false
 	}
 	kind := live.GroupVersionKind().GroupKind()
-	c := comparison{quantities: object.BuiltIn(kind) && kind != object.ConfigMap && kind != object.Secret}
+	c := comparison{typed: object.BuiltIn(kind), quantities: object.BuiltIn(kind) && kind != object.ConfigMap && kind != object.Secret}
 	for key, want := range applied.Object {
 		switch key {
 		case "apiVersion", "kind":
@@ -47,18 +47,19 @@ func Stored(want, got any) bool {
 	if m, isMap := want.(map[string]any); isMap && got == nil && len(m) > 0 {
 		return false
 	}
-	return comparison{quantities: true}.within(want, got)
+	return comparison{typed: true, quantities: true}.within(want, got)
 }
 
-// comparison says whether the server may have respelled numbers and quantities.
-type comparison struct{ quantities bool }
+// comparison says what the server may have done to a value: left an empty map or
+// list out, as it does for the kinds that it has Go types for, or respelled a quantity.
+type comparison struct{ typed, quantities bool }
 
 func (c comparison) field(parent set, name string, want, got any) bool {
 	fields := child(parent, "f:"+name)
 	if fields == nil {
 		// An empty list of keyed items declares nothing, so nothing is recorded for it.
 		list, isList := want.([]any)
-		return isList && len(list) == 0 && got == nil
+		return c.typed && isList && len(list) == 0 && got == nil
 	}
 	return c.owned(fields, want, got)
 }
@@ -117,10 +118,10 @@ func (c comparison) within(want, got any) bool {
 				return false
 			}
 		}
-		return ok || got == nil
+		return ok || c.typed && got == nil
 	case []any:
-		gotList, _ := got.([]any)
-		if len(gotList) != len(want) {
+		gotList, ok := got.([]any)
+		if len(gotList) != len(want) || !ok && !c.typed {
 			return false
 		}
 		for i := range want {
