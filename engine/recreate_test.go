@@ -17,6 +17,7 @@ import (
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 	"github.com/stateengine/stateengine/internal/testkit"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -191,8 +192,11 @@ func TestAHandoverLeavesAStrangersPodWithTheSameLabelsAlone(t *testing.T) {
 	e.Apply(e.Graph(testkit.StatefulSet("db", oldLabels, "db", 1)), defaults)
 	debug := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "db-0-debug", Labels: oldLabels}, Spec: testkit.Template(nil, "shell").Spec}
 	e.Create(debug)
+	// Newer servers add the node's topology labels when they bind a pod.
+	sandboxtest.Eventually(t, "the pod is scheduled", func() (bool, string) { return object.String(e.Live(debug), "spec", "nodeName") != "", "" })
+	labels := e.Live(debug).GetLabels()
 	e.Converge(e.Graph(testkit.StatefulSet("db", newLabels, "db", 1)), recreating)
-	if live := e.Live(debug); live == nil || object.Terminating(live) || !maps.Equal(live.GetLabels(), oldLabels) {
+	if live := e.Live(debug); live == nil || object.Terminating(live) || !maps.Equal(live.GetLabels(), labels) {
 		t.Errorf("the pod is %v", live)
 	}
 }
