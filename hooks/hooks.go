@@ -96,6 +96,9 @@ func (f Func) Run(ctx context.Context, call Call) (Result, error) { return f(ctx
 // Typed makes a hook of a function that takes the node's objects in their Go
 // type. A missing object is a nil T.
 func Typed[T client.Object](f func(ctx context.Context, c client.Client, live, desired T) (Result, error)) Hook {
+	if f == nil {
+		return nil
+	}
 	return Func(func(ctx context.Context, call Call) (Result, error) {
 		var typed [2]T
 		for i, obj := range []client.Object{call.Live, call.Desired} {

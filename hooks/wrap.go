@@ -4,7 +4,12 @@ import "context"
 
 // EvenInSync has an AfterUpdate hook called on every run, also when the object
 // needed no write. [Call.InSync] tells the two apart.
-func EvenInSync(hook Hook) Hook { return evenInSync{hook} }
+func EvenInSync(hook Hook) Hook {
+	if hook == nil {
+		return nil // The graph's validation names the node.
+	}
+	return evenInSync{hook}
+}
 
 type evenInSync struct{ Hook }
 
@@ -13,7 +18,12 @@ func (evenInSync) RunsInSync()    {}
 
 // If runs hook only for the calls that applies accepts, and has plans list it
 // only for those. applies must be pure.
-func If(applies func(Call) bool, hook Hook) Hook { return conditional{applies, hook} }
+func If(applies func(Call) bool, hook Hook) Hook {
+	if applies == nil || hook == nil {
+		return nil
+	}
+	return conditional{applies, hook}
+}
 
 type conditional struct {
 	applies func(Call) bool

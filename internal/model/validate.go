@@ -186,7 +186,7 @@ func (c *compiler) checkHooks(v *Vertex) {
 			c.problem(v, fmt.Errorf("a group has no %s hooks: put them on its members", point))
 		}
 		for _, hook := range v.Hooks[point] {
-			if hook == nil {
+			if f, isFunc := hook.(hooks.Func); hook == nil || isFunc && f == nil {
 				c.problem(v, fmt.Errorf("a %s hook is nil", point))
 			} else if maker, ok := Trait[ObjectHook](hook); ok {
 				if _, err := maker.Object(); err != nil {
