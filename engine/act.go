@@ -94,7 +94,7 @@ func (p *pass) write(n *node, send func() (*unstructured.Unstructured, error)) (
 		return nil, p.refusal(n, string(d.action), err)
 	}
 	p.view.Put(n.ID, live, asked)
-	p.memory.edit(n, func(m *note) { m.basis, m.inSync, m.verdict = basis(d.want, live), true, nil })
+	p.memory.remember(n, finding{basis: basis(d.want, live), inSync: true})
 	n.share(func(f *facts) { f.live = live })
 	p.did(n, d.action)
 	return live, nil

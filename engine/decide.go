@@ -82,7 +82,7 @@ func (p *pass) decideMissing(ctx context.Context, n *node, d decision) (decision
 		err = nil // The name is still held by the object that is being deleted.
 	}
 	if err == nil {
-		p.memory.edit(n, func(m *note) { m.basis, m.inSync, m.verdict = d.want.key, false, nil })
+		p.memory.remember(n, finding{basis: d.want.key})
 	}
 	return p.excuse(n, d, "create", err)
 }
@@ -129,7 +129,7 @@ func (p *pass) decideExisting(ctx context.Context, n *node, d decision) (decisio
 	case adopting:
 		d.reason = "adopted from " + ownerOf(live)
 	case !differs && !d.changed && p.marked(n, live):
-		p.memory.edit(n, func(m *note) { m.basis, m.inSync, m.verdict = basis(want, live), true, nil })
+		p.memory.remember(n, finding{basis: basis(want, live), inSync: true})
 		return decision{action: None, want: want, live: live}, nil
 	case !differs:
 		d.reason = "no field changes, only the graph's record of the object"
@@ -160,7 +160,7 @@ func (p *pass) inSync(n *node, live *unstructured.Unstructured, want *desired) b
 		!fields.Intact(without(want.object, p.leftAlone(n, want, live)), live) {
 		return false
 	}
-	p.memory.edit(n, func(m *note) { m.basis, m.inSync, m.verdict = current, true, nil })
+	p.memory.remember(n, finding{basis: current, inSync: true})
 	return true
 }
 
@@ -173,7 +173,7 @@ func (p *pass) verdict(ctx context.Context, n *node, d decision) (verdict.Verdic
 	}
 	v, err := verdict.Reach(ctx, p.cluster, verdict.Change{Body: d.body, Live: d.live, TakeOver: d.takeOver})
 	if err == nil && v.Way == verdict.Apply {
-		p.memory.edit(n, func(m *note) { m.basis, m.inSync, m.verdict = current, false, &v })
+		p.memory.remember(n, finding{basis: current, verdict: &v})
 	}
 	return v, err
 }

@@ -29,12 +29,16 @@ type memory struct {
 	notes map[string]note
 }
 
-// note is the memory of one node.
-type note struct {
-	// basis is the desired and live object for which inSync or verdict holds.
+// finding is what is known to hold for one pair of a desired and a live object.
+type finding struct {
 	basis   string
 	inSync  bool
 	verdict *verdict.Verdict
+}
+
+// note is the memory of one node.
+type note struct {
+	finding
 	// since is when the node began to wait, after its last change.
 	since    time.Time
 	failures int
@@ -56,6 +60,10 @@ func (m *memory) edit(n *node, edit func(*note)) {
 	edited := m.notes[n.scope()]
 	edit(&edited)
 	m.notes[n.scope()] = edited
+}
+
+func (m *memory) remember(n *node, found finding) {
+	m.edit(n, func(edited *note) { edited.finding = found })
 }
 
 func (m *memory) forget(n *node) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stateengine/stateengine/engine/internal/walk"
+	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
@@ -111,6 +112,10 @@ func (n *node) warn(text string) {
 			f.Warnings = append(slices.Clip(f.Warnings), text)
 		}
 	})
+}
+
+func (n *node) hasDeleteHooks() bool {
+	return len(n.Hooks[hooks.ShouldDelete])+len(n.Hooks[hooks.BeforeDelete])+len(n.Hooks[hooks.AfterDelete]) > 0
 }
 
 func (n *node) is(kind schema.GroupKind) bool { return n.ID.GroupKind() == kind }

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -17,13 +19,21 @@ import (
 // teardownFinalizer holds an owner until its graph is destroyed.
 const teardownFinalizer = "stateengine.dev/teardown"
 
-// checkOwner keeps two owners that chose one name for their graphs from pruning each other's objects.
+// errNameTaken tells that the inventory under the graph's name is another graph's.
+var errNameTaken = errors.New("give this graph another name")
+
+// checkOwner keeps graphs that share a name, but not their owner, from pruning each other's objects.
 func (r *run) checkOwner() error {
 	recorded := r.inventory.Summary().Owner
-	if recorded == "" || recorded == r.graph.OwnerName() || r.graph.Owner == nil && (r.destroying || r.driver == planning) || r.opts.Adopt {
+	switch tearingDown := r.destroying && r.driver == reconciling; {
+	case r.loaded == "" || recorded == r.graph.OwnerName():
+		return nil
+	case r.graph.Owner == nil && (r.destroying || r.driver == planning):
+		return nil // People may look at an operator's graph, and clear away what one has left.
+	case r.opts.Adopt && !tearingDown:
 		return nil
 	}
-	return fmt.Errorf("the inventory, %s, %w: it belongs to %s; give this graph another name", r.inventoryID(), ErrNotOwned, recorded)
+	return fmt.Errorf("the inventory, %s, %w: it belongs to %s; %w", r.inventoryID(), ErrNotOwned, cmp.Or(recorded, "a graph with no owner"), errNameTaken)
 }
 
 func (p *pass) markOwner(n *node, body, live *unstructured.Unstructured) {

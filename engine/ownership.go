@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/inventory"
-	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
@@ -99,7 +98,7 @@ func (p *pass) enlist(n *node, live *unstructured.Unstructured, creating bool) {
 	p.inventory.Enlist(n.ID, func(m *inventory.Member) {
 		m.Version, m.Node, m.Rank = n.GVK.Version, n.Name, n.Rank
 		m.Keep, m.AllowDataLoss, m.CreateOnly = n.Keep, n.AllowDataLoss, n.state == resource.CreateOnly
-		m.DeleteHooks = len(n.Hooks[hooks.ShouldDelete])+len(n.Hooks[hooks.BeforeDelete])+len(n.Hooks[hooks.AfterDelete]) > 0
+		m.DeleteHooks = n.hasDeleteHooks()
 		// Claims stay listed after their workload has left, since they do too.
 		if claims := slices.Concat(m.Claims, p.index.claims[n.ID]); m.CreateOnly {
 			slices.Sort(claims)

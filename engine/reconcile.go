@@ -73,6 +73,10 @@ func (r *run) reconcile(ctx context.Context) (*round, error) {
 		return nil, nil // The garbage collector is still marking what is to stay.
 	}
 	rehearsed, err := r.rehearse(ctx)
+	if r.destroying && errors.Is(err, errNameTaken) {
+		// Nothing that the inventory lists is this owner's, so nothing holds it.
+		return &round{main: r.mainPass(nil), prune: &pass{run: r}}, r.confirm(ctx)
+	}
 	if err != nil {
 		return rehearsed, err
 	}

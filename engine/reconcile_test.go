@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -114,4 +115,57 @@ func TestATeardownWithNoInventoryStillRemovesMembersElsewhere(t *testing.T) {
 	if reconcile(e, defaults, build); e.Live(outside) != nil || e.Live(theirs) == nil || valueOf(e, "owner") != "missing" {
 		t.Errorf("left are %v, %v and the owner %q", e.Live(outside), e.Live(theirs), valueOf(e, "owner"))
 	}
+}
+
+func TestAnOwnerLeavesAnotherGraphOfItsNameAlone(t *testing.T) {
+	for first, setting := range map[string]func(*testkit.Env) graph.Setting{
+		"a graph with no owner": func(e *testkit.Env) graph.Setting { return graph.Namespace(e.Namespace) },
+		"/first": func(e *testkit.Env) graph.Setting {
+			e.Create(testkit.ConfigMap("first", "v"))
+			return graph.Owner(e.Live(testkit.ConfigMap("first", "")))
+		},
+	} {
+		t.Run(first, func(t *testing.T) {
+			e := testkit.New(t)
+			theirs := graph.New("app", setting(e))
+			theirs.Add(testkit.ConfigMap("theirs", "v"))
+			e.Apply(theirs, defaults)
+			build := func() *graph.Graph {
+				g := owned(e)
+				g.Add(testkit.ConfigMap("ours", "v"))
+				return g
+			}
+			if _, err := e.Engine(defaults).Reconcile(t.Context(), build()); !errors.Is(err, engine.ErrNotOwned) || !strings.Contains(err.Error(), first) {
+				t.Errorf("got %v", err)
+			}
+			e.Must(e.Client.Delete(t.Context(), e.Live(testkit.ConfigMap("owner", ""))))
+			reconcile(e, engine.Options{Adopt: true}, build)
+			for name, want := range map[string]string{"theirs": "v", "ours": "missing", "owner": "missing"} {
+				if got := valueOf(e, name); got != want {
+					t.Errorf("%s is %q, want %q", name, got, want)
+				}
+			}
+			e.Requests.Reset()
+			e.Apply(theirs, defaults)
+			e.WantNoWrites()
+		})
+	}
+}
+
+func TestAnOwnerAdoptsAGraphThatHadNone(t *testing.T) {
+	e := testkit.New(t)
+	before := graph.New("app", graph.Namespace(e.Namespace))
+	before.Add(testkit.ConfigMap("member", "v"))
+	e.Apply(before, defaults)
+	for _, opts := range []engine.Options{{Adopt: true}, defaults} {
+		reconcile(e, opts, func() *graph.Graph {
+			g := owned(e)
+			g.Add(testkit.ConfigMap("member", "v"))
+			return g
+		})
+	}
+	if refs := e.Live(testkit.ConfigMap("member", "")).GetOwnerReferences(); len(refs) != 1 || refs[0].Name != "owner" {
+		t.Errorf("the member has the references %v", refs)
+	}
+	e.Fail(before, defaults, "give this graph another name")
 }

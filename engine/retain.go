@@ -12,7 +12,6 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/handover"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
-	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -34,7 +33,6 @@ const allowDataLoss = ": to delete it, give it as absent, or pass --allow-data-l
 // retain says why an object that has left the graph must not be deleted, or "".
 func (p *pass) retain(ctx context.Context, n *node, live *unstructured.Unstructured) (string, stay, error) {
 	member, _ := p.inventory.Member(n.ID)
-	hasHooks := len(n.Hooks[hooks.ShouldDelete])+len(n.Hooks[hooks.BeforeDelete])+len(n.Hooks[hooks.AfterDelete]) > 0
 	switch mark := object.MarkedToKeep(live); {
 	case n.Keep:
 		return "its node is marked keep", letGo, nil
@@ -42,7 +40,7 @@ func (p *pass) retain(ctx context.Context, n *node, live *unstructured.Unstructu
 		return "it is marked to be kept by " + mark, letGo, nil
 	case p.destroying && member.Controlled && p.graph.Owner != nil && p.graph.Owner.GetDeletionTimestamp() != nil && !p.graph.Controls(live):
 		return "its owner was deleted with orphan propagation", letGo, nil
-	case member.DeleteHooks && !hasHooks && !p.opts.SkipHooks:
+	case member.DeleteHooks && !n.hasDeleteHooks() && !p.opts.SkipHooks:
 		return "it had Delete hooks, which are not at hand: give it as absent, destroy with its graph, or pass --skip-hooks", stayListed, nil
 	}
 	if reason, err := p.shelters(ctx, n, live, member); reason != "" || err != nil {
