@@ -96,6 +96,9 @@ func (p *pass) write(n *node, send func() (*unstructured.Unstructured, error)) (
 	p.view.Put(n.ID, live, asked)
 	p.memory.remember(n, finding{basis: basis(d.want, live), inSync: true})
 	n.share(func(f *facts) { f.live = live })
+	if d.resumed && p.driver == reconciling {
+		d.action = Create // The pass that deleted the old object has reported the recreate.
+	}
 	p.did(n, d.action)
 	return live, nil
 }

@@ -27,8 +27,12 @@ type desired struct {
 	key string
 	// unknown tells, in a rehearsal, that object has gaps.
 	unknown bool
-	// hidden are the paths of the fields that were built from a Secret.
-	hidden []string
+	// unmarked tells that the build did not mark its gaps, so any field may be one.
+	unmarked bool
+	// built are the paths of the fields that the build set. They are found only if it is unmarked or hidden.
+	built []string
+	// hidden tells that those were built from a Secret.
+	hidden bool
 }
 
 func newDesired(v *model.Vertex, u *unstructured.Unstructured) *desired {
@@ -112,11 +116,11 @@ func (p *pass) build(ctx context.Context, n *node) (*desired, error) {
 	if isStatic(n.Vertex) {
 		return p.static(n.Vertex), nil
 	}
-	u, unknown, fromSecret := n.Desired.DeepCopy(), false, false
-	var hidden []string
+	u, unknown := n.Desired.DeepCopy(), false
+	var read reading
 	if n.Build != nil {
 		var err error
-		u, err = n.Build(p.values(n, &fromSecret), u)
+		u, err = n.Build(p.values(n, &read), u)
 		if unknown = p.rehearsal && errors.Is(err, graph.ErrUnknown); unknown || err == nil {
 			err = p.normalize(n, u)
 		}
@@ -124,13 +128,18 @@ func (p *pass) build(ctx context.Context, n *node) (*desired, error) {
 			return nil, fmt.Errorf("building the object: %w", err)
 		}
 	}
-	if fromSecret {
-		n.share(func(f *facts) { f.secret = true })
+	// A build that went on with the known part may have copied a gap from it.
+	unknown = unknown || read.partial && object.HasUnknown(u)
+	unmarked := unknown && !object.HasUnknown(u)
+	var built []string
+	if read.secret || unmarked {
 		for _, d := range object.Diff(n.Desired, u) {
-			hidden = append(hidden, d.Path.String())
-			object.EachString(d.After, p.secrets.Add)
+			if built = append(built, d.Path.String()); read.secret {
+				object.EachString(d.After, p.secrets.Add)
+			}
 		}
 	}
+	n.share(func(f *facts) { f.secret, f.unmarked = f.secret || read.secret, unmarked })
 	if template := object.Template(u); n.RollOnChange && template != nil {
 		digest, err := p.configDigest(ctx, u)
 		if err != nil {
@@ -140,12 +149,15 @@ func (p *pass) build(ctx context.Context, n *node) (*desired, error) {
 		unknown = unknown || object.IsUnknown(digest)
 	}
 	want := newDesired(n.Vertex, u)
-	want.unknown, want.hidden = unknown, hidden
+	want.unknown, want.unmarked, want.built, want.hidden = unknown, unmarked, built, read.secret
 	return want, nil
 }
 
-// values gives n the objects of its dependencies, and sets fromSecret if one of them is secret.
-func (p *pass) values(n *node, fromSecret *bool) model.Values {
+// reading is what a node has met among the objects of its dependencies.
+type reading struct{ secret, partial bool }
+
+// values gives n the objects of its dependencies.
+func (p *pass) values(n *node, read *reading) model.Values {
 	return func(dependency *model.Node, into client.Object) error {
 		v := p.graph.ByNode[dependency]
 		switch {
@@ -158,16 +170,17 @@ func (p *pass) values(n *node, fromSecret *bool) model.Values {
 		}):
 			return fmt.Errorf("the node reads %s without depending on it", v.Label())
 		}
-		from := p.nodes[v.Index].facts()
-		if from.secret && fromSecret != nil {
-			*fromSecret = true
+		if err := p.graph.CheckType(into, v.GVK); err != nil {
+			return fmt.Errorf("reading %s: %w", v.Label(), err)
 		}
+		from := p.nodes[v.Index].facts()
+		read.secret = read.secret || from.secret
 		switch {
 		case from.left:
 			return fmt.Errorf("%s has left the graph, so it has no values", v.Label())
 		case p.rehearsal && (from.unknown || !from.settled()):
 			// A gap need not fit its field's type, and then nothing is known.
-			if from.live == nil || object.Into(from.live, into) != nil {
+			if read.partial = true; from.live == nil || from.unmarked || object.Into(from.live, into) != nil {
 				_ = object.Into(cluster.Stub(v.GVK, v.ID.Namespace, v.ID.Name), into)
 			}
 			return fmt.Errorf("the values of %s are %w", v.Label(), graph.ErrUnknown)
@@ -204,11 +217,7 @@ func (p *pass) config(ctx context.Context, id resource.ID) (config *unstructured
 	if n := p.byID[id]; n != nil && p.rehearsal && n.facts().planned.writes() {
 		// The rehearsal has stepped it already, since the workload has an edge to it.
 		f := n.facts()
-		known = f.live != nil && (f.planned == Update || n.is(object.ConfigMap))
-		if f.live != nil {
-			object.EachString(f.live.Object, func(s string) { known = known && !object.IsUnknown(s) })
-		}
-		return f.live, known, nil
+		return f.live, f.live != nil && !f.gaps && (f.planned == Update || n.is(object.ConfigMap)), nil
 	}
 	seen, err := p.view.Get(ctx, cluster.V1(id.GroupKind()), id)
 	if err != nil {

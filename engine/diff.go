@@ -25,6 +25,13 @@ func (p *pass) diff(n *node) []resource.FieldChange {
 	changes := make([]resource.FieldChange, 0, len(differences))
 	for _, difference := range differences {
 		change := resource.FieldChange{Path: redact.Printable(difference.Path.String())}
+		if d.want.unmarked && d.live != nil {
+			difference.After = resource.Unknown // The build may yet set any field, or put back one that is missing.
+		} else if d.want.unmarked {
+			difference.After = rewrite(difference.Path, difference.After, func(path object.Path, _ any) (any, bool) {
+				return resource.Unknown, d.want.wasBuilt(path)
+			})
+		}
 		before, after := p.hide(n, difference.Path, difference.Before), p.hide(n, difference.Path, difference.After)
 		change.Sensitive = !reflect.DeepEqual(before, difference.Before) || !reflect.DeepEqual(after, difference.After)
 		if _, scalar := after.(string); scalar && change.Sensitive && before != nil {
@@ -46,28 +53,43 @@ func (p *pass) diff(n *node) []resource.FieldChange {
 // hide returns a copy of the value at path without what is secret: a Secret's
 // data, a field built from a Secret, and any Secret's value wherever it stands.
 func (p *pass) hide(n *node, path object.Path, value any) any {
-	if value == nil || value == resource.Unknown {
-		return value
-	}
-	if n.is(object.Secret) && len(path) > 1 && path[0].Key == "data" || slices.ContainsFunc(n.decision.want.hidden, func(built string) bool {
+	want := n.decision.want
+	return rewrite(path, value, func(path object.Path, value any) (any, bool) {
+		switch text, isText := value.(string); {
+		case value == nil || text == resource.Unknown:
+			return value, true
+		case n.is(object.Secret) && len(path) > 1 && path[0].Key == "data" || want.hidden && want.wasBuilt(path):
+			return redact.Placeholder, true
+		case isText:
+			return p.secrets.Value(text), true
+		}
+		return nil, false
+	})
+}
+
+func (d *desired) wasBuilt(path object.Path) bool {
+	return slices.ContainsFunc(d.built, func(built string) bool {
 		rest, below := strings.CutPrefix(path.String(), built)
 		return below && (rest == "" || rest[0] == '.' || rest[0] == '[')
-	}) {
-		return redact.Placeholder
+	})
+}
+
+// rewrite returns a copy of the value at path, with each part for which replace has another.
+func rewrite(path object.Path, value any, replace func(object.Path, any) (any, bool)) any {
+	if other, ok := replace(path, value); ok {
+		return other
 	}
 	switch value := value.(type) {
-	case string:
-		return p.secrets.Value(value)
 	case map[string]any:
 		out := make(map[string]any, len(value))
 		for key, child := range value {
-			out[key] = p.hide(n, path.Keys(key), child)
+			out[key] = rewrite(path.Keys(key), child, replace)
 		}
 		return out
 	case []any:
 		out := make([]any, len(value))
 		for i, item := range value {
-			out[i] = p.hide(n, path.Item(value, i), item)
+			out[i] = rewrite(path.Item(value, i), item, replace)
 		}
 		return out
 	}

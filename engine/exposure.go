@@ -34,7 +34,10 @@ func (p *pass) foreseeHandover(ctx context.Context, n *node, d decision) error {
 		if err != nil {
 			return fmt.Errorf("checking its claims: %w", err)
 		}
-		d.handover.Steps = slices.Insert(d.handover.Steps, len(d.handover.Steps)-1, grown...)
+		if !restarts {
+			d.handover.Steps = []string{d.handover.Steps[0], "create the new StatefulSet, which adopts them: no pod restarts"}
+		}
+		d.handover.Steps = append(grown, d.handover.Steps...)
 		for _, warning := range kept {
 			n.warn(warning)
 		}

@@ -29,7 +29,7 @@ func (r *run) load(ctx context.Context) error {
 		return err
 	}
 	r.loaded, r.confirmed = stamp(seen.Object), false
-	if err := r.checkOwner(); err != nil {
+	if err := r.checkOwner(ctx); err != nil {
 		return err
 	}
 	var prefetching sync.WaitGroup

@@ -64,14 +64,14 @@ func (p *pass) autoscaled(ctx context.Context, workload resource.ID) (bool, erro
 }
 
 // find reads an object in any served version, or returns nil.
-func (p *pass) find(ctx context.Context, id resource.ID) (*unstructured.Unstructured, error) {
-	mapping, err := p.writer.RESTMapper().RESTMapping(id.GroupKind())
+func (r *run) find(ctx context.Context, id resource.ID) (*unstructured.Unstructured, error) {
+	mapping, err := r.writer.RESTMapper().RESTMapping(id.GroupKind())
 	if meta.IsNoMatchError(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return p.cluster.Get(ctx, mapping.GroupVersionKind, id)
+	return r.cluster.Get(ctx, mapping.GroupVersionKind, id)
 }
 
 // neighbour returns the graph's version of an object that another one names, or else the cluster's, or nil.

@@ -64,6 +64,8 @@ type facts struct {
 	desired, live *unstructured.Unstructured
 	// gaps tells, in a rehearsal, that desired has values that are not known yet.
 	gaps bool
+	// unmarked tells that nothing shows where those are.
+	unmarked bool
 	// planned is the action that a rehearsal decided on.
 	planned Action
 	// unknown tells, in a rehearsal, that live is only the part that can be foreseen.

@@ -15,6 +15,7 @@ const (
 
 // Options configure an [Engine]. The zero Options are safe: nothing foreign is
 // taken over, and nothing is recreated, and no data deleted, unless its node says so.
+// Messages name an option by the CLI's flag, such as --allow-data-loss for AllowDataLoss.
 type Options struct {
 	// Recreate makes every node of a built-in kind that sets no state recreate-aware.
 	Recreate bool

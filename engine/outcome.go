@@ -20,7 +20,7 @@ const namedPending = 5
 
 // result reports a run's last round, which is nil if it had none. err is about the whole run.
 func (r *run) result(ctx context.Context, o *round, err error) (*Result, error) {
-	result := &Result{Nodes: []NodeResult{}, Destroying: r.destroying, live: map[*model.Node]*unstructured.Unstructured{}}
+	result := &Result{Nodes: []NodeResult{}, Destroying: r.destroying, graph: r.graph, live: map[*model.Node]*unstructured.Unstructured{}}
 	if o == nil {
 		return result, r.secrets.Error(err)
 	}

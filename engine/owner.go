@@ -23,17 +23,31 @@ const teardownFinalizer = "stateengine.dev/teardown"
 var errNameTaken = errors.New("give this graph another name")
 
 // checkOwner keeps graphs that share a name, but not their owner, from pruning each other's objects.
-func (r *run) checkOwner() error {
+func (r *run) checkOwner(ctx context.Context) error {
 	recorded := r.inventory.Summary().Owner
 	switch tearingDown := r.destroying && r.driver == reconciling; {
-	case r.loaded == "" || recorded == r.graph.OwnerName():
+	case r.loaded == "" || recorded == r.graph.OwnerName() || r.inspecting && r.graph.Owner == nil || r.opts.Adopt && !tearingDown:
 		return nil
-	case r.graph.Owner == nil && (r.destroying || r.driver == planning):
-		return nil // People may look at an operator's graph, and clear away what one has left.
-	case r.opts.Adopt && !tearingDown:
-		return nil
+	case r.destroying && r.graph.Owner == nil:
+		return r.checkAbandoned(ctx, recorded)
 	}
 	return fmt.Errorf("the inventory, %s, %w: it belongs to %s; %w", r.inventoryID(), ErrNotOwned, cmp.Or(recorded, "a graph with no owner"), errNameTaken)
+}
+
+// checkAbandoned lets a destroy clear away an operator's graph only once its owner is gone or going.
+func (r *run) checkAbandoned(ctx context.Context, recorded string) error {
+	var owner *unstructured.Unstructured
+	err := r.retry(ctx, func() (err error) {
+		owner, err = r.find(ctx, object.ParseKey(recorded))
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("reading the graph's owner, %s: %w", recorded, err)
+	}
+	if owner != nil && !object.Terminating(owner) {
+		return fmt.Errorf("the inventory, %s, %w: it belongs to %s, which still exists; delete that instead", r.inventoryID(), ErrNotOwned, recorded)
+	}
+	return nil
 }
 
 func (p *pass) markOwner(n *node, body, live *unstructured.Unstructured) {
@@ -85,6 +99,11 @@ func (r *run) setFinalizer(ctx context.Context, wanted bool) error {
 	if owner == nil || slices.Contains(owner.GetFinalizers(), teardownFinalizer) == wanted {
 		return nil
 	}
+	if owner.GetResourceVersion() == "" {
+		if err := r.completeOwner(ctx); err != nil {
+			return err
+		}
+	}
 	before := cluster.Stub(r.graph.OwnerKind, owner.GetNamespace(), owner.GetName())
 	before.SetResourceVersion(owner.GetResourceVersion())
 	before.SetFinalizers(owner.GetFinalizers())
@@ -105,6 +124,22 @@ func (r *run) setFinalizer(ctx context.Context, wanted bool) error {
 	}
 	owner.SetFinalizers(after.GetFinalizers())
 	owner.SetResourceVersion(after.GetResourceVersion())
+	return nil
+}
+
+// completeOwner fills in an owner that was built by hand, as in a test against the offline client.
+func (r *run) completeOwner(ctx context.Context) error {
+	owner := r.graph.Owner
+	live, err := r.unguarded.Get(ctx, r.graph.OwnerKind, r.graph.OwnerID())
+	if err != nil {
+		return fmt.Errorf("reading the owner, %s: %w", r.graph.OwnerID(), err)
+	}
+	if live == nil || live.GetUID() != owner.GetUID() {
+		return fmt.Errorf("the owner, %s, has no resourceVersion: read it from the cluster first", r.graph.OwnerID())
+	}
+	owner.SetResourceVersion(live.GetResourceVersion())
+	owner.SetGeneration(live.GetGeneration())
+	owner.SetFinalizers(live.GetFinalizers())
 	return nil
 }
 

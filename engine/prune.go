@@ -142,7 +142,7 @@ func (r *run) dissolve(ctx context.Context) error {
 		r.memory.cache.Saw(r.inventoryID(), nil)
 		return r.inventory.Delete(ctx, r.cluster)
 	}
-	r.inventory.EditSummary(func(s *inventory.Summary) { s.Revision, s.HookNamespaces = "", nil })
+	r.inventory.EditSummary(func(s *inventory.Summary) { s.Destroyed, s.Revision, s.HookNamespaces = true, "", nil })
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
@@ -168,4 +169,54 @@ func TestAnOwnerAdoptsAGraphThatHadNone(t *testing.T) {
 		t.Errorf("the member has the references %v", refs)
 	}
 	e.Fail(before, defaults, "give this graph another name")
+}
+
+func TestAnOperatorsGraphIsDestroyedByNameOnlyOnceItsOwnerIsGoing(t *testing.T) {
+	e := testkit.New(t)
+	reconcile(e, defaults, func() *graph.Graph {
+		g := owned(e)
+		g.Add(testkit.ConfigMap("member", "v"))
+		return g
+	})
+	eng := e.Engine(defaults)
+	_, planErr := eng.PlanDestroy(t.Context(), e.Graph())
+	_, err := eng.Destroy(t.Context(), e.Graph())
+	for _, err := range []error{planErr, err} {
+		e.WantWords(fmt.Sprint(err), "/owner, which still exists")
+	}
+	status, err := eng.Status(t.Context(), e.Graph())
+	if e.Must(err); len(status.Nodes) != 1 || valueOf(e, "member") != "v" {
+		t.Errorf("the status is %+v, and the member %q", status, valueOf(e, "member"))
+	}
+	e.Must(e.Client.Delete(t.Context(), e.Live(testkit.ConfigMap("owner", ""))))
+	if e.Destroy(defaults); valueOf(e, "member") != "missing" {
+		t.Error("the member is still there")
+	}
+}
+
+func TestPassesReportEachWriteOnce(t *testing.T) {
+	e := testkit.New(t)
+	eng := e.Engine(engine.Options{Recreate: true, AllowEmpty: true})
+	actions := map[engine.Action]int{}
+	pass := func(objects ...client.Object) bool {
+		result, err := eng.Reconcile(t.Context(), e.Graph(objects...))
+		e.Must(err)
+		for _, n := range result.Nodes {
+			actions[n.Action]++
+		}
+		return result.Done
+	}
+	pass(frozen("1"))
+	for _, next := range [][]client.Object{{frozen("2")}, nil} {
+		// The finalizer makes the deletion last for several passes.
+		e.Patch(frozen(""), `{"metadata":{"finalizers":["example.com/slow"]}}`)
+		for range 3 {
+			pass(next...)
+		}
+		e.Patch(frozen(""), `{"metadata":{"finalizers":null}}`)
+		sandboxtest.Eventually(t, "a pass is done", func() (bool, string) { return pass(next...), "" })
+	}
+	if actions[engine.Recreate] != 1 || actions[engine.Delete] != 1 {
+		t.Errorf("reported %v", actions)
+	}
 }

@@ -130,6 +130,12 @@ func (p *pass) decideResume(ctx context.Context, n *node, d decision, record han
 // recreate records the handover and deletes the old object.
 func (p *pass) recreate(ctx context.Context, n *node) (*unstructured.Unstructured, progress, error) {
 	d := n.decision
+	if n.is(object.StatefulSet) && d.handover.Kind == resource.Roll {
+		// Dry runs do not add up, so a quota may yet refuse: the pods must still have their controller then.
+		if _, _, err := handover.ExpandClaims(ctx, p.cluster, d.body); err != nil {
+			return nil, progress{}, err
+		}
+	}
 	pointers := n.Ignored
 	if object.Get(d.live, object.Replicas...) != nil {
 		pointers = append(slices.Clip(pointers), object.Replicas)

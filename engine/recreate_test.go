@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -173,7 +174,7 @@ func TestALargerClaimTemplateExpandsTheClaimsAndRestartsNoPod(t *testing.T) {
 	set.Spec.VolumeClaimTemplates[0] = *testkit.Claim("data", "2Gi")
 	g := s.Graph(testkit.Service("web", oldLabels), set)
 	plan := s.Plan(g, recreating).Changes[1].Handover
-	s.WantWords(fmt.Sprint(plan), "spec.volumeClaimTemplates", "expand claim data-web-2 from 1Gi to 2Gi")
+	s.WantWords(fmt.Sprint(plan), "spec.volumeClaimTemplates", "expand claim data-web-2 from 1Gi to 2Gi", "no pod restarts")
 	s.Converge(g, recreating)
 	s.fewest = 3
 	s.wantEnd(oldLabels, "app:1")
@@ -184,6 +185,45 @@ func TestALargerClaimTemplateExpandsTheClaimsAndRestartsNoPod(t *testing.T) {
 		if got := object.String(&claim, "spec", "resources", "requests", "storage"); got != "2Gi" {
 			t.Errorf("%s asks for %s", claim.GetName(), got)
 		}
+	}
+}
+
+func TestClaimsThatAQuotaOrAMissingRightKeepsSmallStopTheRecreate(t *testing.T) {
+	for words, hinder := range map[string]func(*testkit.Env){
+		"exceeded quota": func(e *testkit.Env) { quota(e, "requests.storage", "4Gi") },
+		`cannot patch resource "persistentvolumeclaims"`: func(e *testkit.Env) {
+			actAs(e,
+				rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}},
+				rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"statefulsets", "pods", "configmaps", "leases"}, Verbs: []string{"*"}})
+		},
+	} {
+		t.Run(words, func(t *testing.T) {
+			e := testkit.New(t)
+			version := func(size string) *graph.Graph {
+				set := testkit.StatefulSet("db", oldLabels, "db", 3)
+				set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{*testkit.Claim("data", size)}
+				return e.Graph(set)
+			}
+			e.Apply(version("1Gi"), defaults)
+			before := uids(e, "Pod")
+			set := e.UID(testkit.StatefulSet("db", nil, "", 0))
+			hinder(e)
+			e.Fail(version("2Gi"), recreating, "expanding claim data-db-", words)
+			if e.UID(testkit.StatefulSet("db", nil, "", 0)) != set || !maps.Equal(uids(e, "Pod"), before) {
+				t.Error("the StatefulSet or its pods were replaced")
+			}
+		})
+	}
+}
+
+func TestDeletingAStatefulSetWarnsOfTheClaimsThatStay(t *testing.T) {
+	e := testkit.New(t)
+	set := testkit.StatefulSet("db", oldLabels, "db", 1)
+	set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{*testkit.Claim("data", "1Gi")}
+	e.Apply(e.Graph(set), defaults)
+	e.WantWords(fmt.Sprint(e.Destroy(engine.Options{AllowDataLoss: true}).Nodes[0].Warnings), "its claims, data-db-*, are not deleted")
+	if e.Live(testkit.Claim("data-db-0", "1Gi")) == nil {
+		t.Error("the claim is gone")
 	}
 }
 

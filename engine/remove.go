@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
+	"github.com/stateengine/stateengine/engine/internal/handover"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/walk"
 	"github.com/stateengine/stateengine/hooks"
@@ -40,7 +41,9 @@ func (p *pass) remove(ctx context.Context, n *node) (progress, error) {
 		if p.rehearsal {
 			return done(""), nil
 		}
-		n.share(func(f *facts) { f.Action = Delete })
+		if p.driver == applying { // Of a Reconcile's passes, only the one that asked has deleted it.
+			n.share(func(f *facts) { f.Action = Delete })
+		}
 		return waiting(terminating(live), walk.Nothing), p.releaseJob(ctx, n, live)
 	}
 	stay, err := p.decideRemoval(ctx, n, live)
@@ -99,6 +102,7 @@ func (p *pass) decideRemoval(ctx context.Context, n *node, live *unstructured.Un
 		d.action = Keep
 	}
 	if err == nil && d.action == Delete && p.rehearsal {
+		warnOfClaims(n, live)
 		err = p.cluster.DryRun().Delete(ctx, live, cluster.Propagation(n.ID.GroupKind()))
 		if cluster.Refused(err) && p.mayBeAllowedLater(n) {
 			d.unchecked, err = "the server refuses for now, but this run first makes changes that may matter: "+err.Error(), nil
@@ -107,6 +111,16 @@ func (p *pass) decideRemoval(ctx context.Context, n *node, live *unstructured.Un
 	}
 	n.decision = d
 	return stayListed, err
+}
+
+// warnOfClaims tells of the claims that outlive a StatefulSet. They are no members, so nothing else would.
+func warnOfClaims(n *node, live *unstructured.Unstructured) {
+	if !n.is(object.StatefulSet) || object.String(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete" {
+		return
+	}
+	for _, template := range object.Items(live, "spec", "volumeClaimTemplates") {
+		n.warn(fmt.Sprintf("its claims, %s*, are not deleted with it", handover.ClaimPrefix(live, template)))
+	}
 }
 
 // mayBeAllowedLater tells whether the run changes a policy or a right, or deletes something else, before n.

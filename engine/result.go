@@ -31,7 +31,8 @@ type Result struct {
 	// Requeue is what a controller returns beside the error of Reconcile.
 	Requeue reconcile.Result `json:"-"`
 
-	live map[*model.Node]*unstructured.Unstructured
+	graph *model.Compiled
+	live  map[*model.Node]*unstructured.Unstructured
 }
 
 // NodeResult is what became of one node, or of one object that has left the graph.
@@ -63,6 +64,9 @@ func (r *Result) Live(node *graph.Node, into client.Object) error {
 	if r.live[n] == nil {
 		return fmt.Errorf("the run saw no live object %q", n.Object.GetName())
 	}
+	if err := r.graph.CheckType(into, r.live[n].GroupVersionKind()); err != nil {
+		return err
+	}
 	return object.Into(r.live[n], into)
 }
 
@@ -72,6 +76,8 @@ type Status struct {
 	Namespace string `json:"namespace"`
 	// Installed tells that the graph has an inventory.
 	Installed bool `json:"installed"`
+	// Destroyed tells that the inventory lists only what a destroy has kept.
+	Destroyed bool `json:"destroyed,omitempty"`
 	// Revision is the last [Options.Revision] with which the whole graph became ready.
 	Revision string       `json:"revision,omitempty"`
 	Nodes    []NodeStatus `json:"nodes"`

@@ -96,7 +96,7 @@ func (r *run) enlist(rehearsed *round) {
 		}
 	}
 	if !r.destroying {
-		r.inventory.EditSummary(func(s *inventory.Summary) { s.Owner = r.graph.OwnerName() })
+		r.inventory.EditSummary(func(s *inventory.Summary) { s.Owner, s.Destroyed = r.graph.OwnerName(), false })
 	}
 }
 

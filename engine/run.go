@@ -45,6 +45,7 @@ type run struct {
 	*Engine
 	driver     driver
 	destroying bool
+	inspecting bool // the run is a Status
 	graph      *model.Compiled
 	index      index
 	setID      string

@@ -22,6 +22,7 @@ func (e *Engine) Status(ctx context.Context, g *graph.Graph) (*Status, error) {
 	if err != nil {
 		return nil, r.secrets.Error(err)
 	}
+	r.inspecting = true
 	status, err := r.status(ctx)
 	return status, r.secrets.Error(err)
 }
@@ -35,7 +36,11 @@ func (r *run) status(ctx context.Context) (*Status, error) {
 		return nil, err
 	}
 	o.prune = r.prunePass(o.main)
-	status := &Status{Graph: r.graph.Name, Namespace: r.graph.Namespace, Installed: r.loaded != "", Revision: r.secrets.Text(r.inventory.Summary().Revision)}
+	summary := r.inventory.Summary()
+	status := &Status{
+		Graph: r.graph.Name, Namespace: r.graph.Namespace,
+		Installed: r.loaded != "", Destroyed: summary.Destroyed, Revision: r.secrets.Text(summary.Revision),
+	}
 	var nodes []*node
 	o.each(func(_ *pass, n *node) {
 		if !n.IsGroup && !n.facts().left {

@@ -99,7 +99,7 @@ func (p *pass) checkCondition(n *node) (progress, error) {
 	if n.When == nil || len(n.DependsOn) == 0 {
 		return progress{}, nil
 	}
-	switch included, err := n.When(p.values(n, nil)); {
+	switch included, err := n.When(p.values(n, &reading{})); {
 	case p.rehearsal && errors.Is(err, graph.ErrUnknown):
 		n.conditionUnknown = true
 	case err != nil:

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
@@ -115,4 +116,79 @@ func TestNoOutputHoldsASecretOrATerminalEscape(t *testing.T) {
 	if got := object.String(e.Live(frozen("")), "data", "k"); got != "canary two" {
 		t.Errorf("the value is %q", got)
 	}
+}
+
+func TestAPlanClaimsNothingThatAnUnfinishedBuildLeftOut(t *testing.T) {
+	fill := func(cm *corev1.ConfigMap, live *corev1.Service) {
+		cm.Data = map[string]string{"k": "http://" + live.Spec.ClusterIP}
+	}
+	unknown := `"` + resource.Unknown + `"`
+	for name, c := range map[string]struct {
+		build func(cm *corev1.ConfigMap, live *corev1.Service, err error) error
+		// first and later are in the plan of the ConfigMap, for an install and for a change of the Service's port.
+		first, later string
+	}{
+		"it returns at once": {func(cm *corev1.ConfigMap, live *corev1.Service, err error) error {
+			if err == nil {
+				fill(cm, live)
+			}
+			return err
+		}, `"default"`, unknown},
+		"it builds from zero values": {func(cm *corev1.ConfigMap, live *corev1.Service, err error) error {
+			fill(cm, live)
+			return err
+		}, unknown, ""},
+		"it makes do with the known part": {func(cm *corev1.ConfigMap, live *corev1.Service, err error) error {
+			if fill(cm, live); live.Spec.ClusterIP == "" {
+				return err
+			}
+			return nil
+		}, unknown, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := testkit.New(t)
+			version := func(port int32) *graph.Graph {
+				g, db := e.Graph(), testkit.Service("db", nil)
+				db.Spec.Ports[0].Port = port
+				service := g.Add(db)
+				g.Add(testkit.ConfigMap("x", "default"), graph.DependsOn(service), graph.Build(func(values graph.Values, cm *corev1.ConfigMap) error {
+					var live corev1.Service
+					return c.build(cm, &live, values.Live(service, &live))
+				}))
+				web := testkit.Deployment("web", oldLabels, "app", 1)
+				web.Spec.Template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "x"}}}}
+				g.Add(web, graph.RollOnChange())
+				return g
+			}
+			after := func(plan *engine.Plan, kind, name string) (all string) {
+				for _, field := range testkit.ChangeOf(t, plan, kind, name).Diff {
+					all += field.After
+				}
+				return all
+			}
+			if plan := e.Plan(version(80), defaults); after(plan, "ConfigMap", "x") != c.first || !strings.Contains(after(plan, "Deployment", "web"), unknown) {
+				t.Errorf("the first plan is\n%s", plan)
+			}
+			e.Apply(version(80), defaults)
+			plan := e.Plan(version(81), defaults)
+			if digest := after(plan, "Deployment", "web"); after(plan, "ConfigMap", "x") != c.later || digest != "" && digest != unknown {
+				t.Errorf("the later plan is\n%s", plan)
+			}
+		})
+	}
+}
+
+func TestAnObjectIsNotReadIntoTheTypeOfAnotherKind(t *testing.T) {
+	e := testkit.New(t)
+	g := e.Graph()
+	source := g.Add(testkit.ConfigMap("source", "v"))
+	result := e.Apply(g, defaults)
+	e.Must(result.Live(source, &metav1.PartialObjectMetadata{}))
+	const words = "a *v1.Service cannot hold the kind ConfigMap"
+	e.WantWords(fmt.Sprint(result.Live(source, &corev1.Service{})), words)
+	g.Add(testkit.ConfigMap("x", ""), graph.DependsOn(source), graph.Build(func(values graph.Values, _ *corev1.ConfigMap) error {
+		return values.Live(source, &corev1.Service{})
+	}))
+	e.Fail(g, defaults, words)
+	e.WantNoWrites()
 }

@@ -145,6 +145,8 @@ func TestEveryMistakeIsReportedAtOnceWithItsSource(t *testing.T) {
 		"afterDelete hook is nil":   g.Add(config("l"), graph.On(hooks.AfterDelete, hooks.Func(nil))),
 		"afterUpdate hook is nil":   g.Add(config("m"), graph.On(hooks.AfterUpdate, hooks.If(nil, hooks.UpdateOnlyIfOwned()))),
 		"afterChange hook is nil":   g.Add(config("n"), graph.On(hooks.AfterChange, hooks.EvenInSync(hooks.Typed[*corev1.ConfigMap](nil)))),
+		"*v1.Secret cannot hold":    g.Add(config("o"), graph.Build(func(graph.Values, *corev1.Secret) error { return nil })),
+		"*v1.Pod cannot hold":       g.Add(config("p"), graph.ReadyWhen(func(*corev1.Pod) (bool, error) { return true, nil })),
 		"a reference can be":        g.AddRef(config("i"), graph.State(resource.Present)),
 		"a group takes only":        g.Group("j", graph.Keep()),
 		"after its deletion":        g.Add(parse(t, "{apiVersion: v1, kind: Namespace, metadata: {name: default}}"), graph.On(hooks.AfterDelete, hooks.UpdateOnlyIfOwned())),

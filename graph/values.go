@@ -11,7 +11,8 @@ import (
 )
 
 // ErrUnknown is returned by [Values.Live] in a plan, for a dependency that the
-// plan would change. A function that gets it returns it, wrapped or not.
+// plan would change. A function that needs more than the known part returns it,
+// wrapped or not.
 var ErrUnknown = model.ErrUnknown
 
 // Values gives a node the live objects of its dependencies.
@@ -19,7 +20,8 @@ type Values struct{ read model.Values }
 
 // Live fills into with the live object of a node that this one depends on,
 // directly or through a group. With [ErrUnknown], into holds the part that is
-// known already. A dependency that is absent or has left the graph is an error.
+// known already. A dependency that is absent or has left the graph is an error,
+// and so is the Go type of another kind.
 func (v Values) Live(dependency *Node, into client.Object) error {
 	if v.read == nil {
 		return errors.New("there are no values outside a run")
@@ -31,11 +33,14 @@ func (v Values) Live(dependency *Node, into client.Object) error {
 // they are ready. build edits a copy of the registered object, must be pure,
 // and cannot change the object's kind, namespace or name.
 //
-// When build returns [ErrUnknown], the plan shows the object as far as it was
-// built; set string fields to resource.Unknown to mark the gaps. What a node
-// builds after reading a Secret is redacted like the Secret.
+// When build returns [ErrUnknown], the plan shows as unknown each field that
+// build set, and for a live object each one that differs. For an exact plan,
+// return nil if the known part has all that build needs, or else set just the
+// gaps to resource.Unknown. What a node builds after reading a Secret is
+// redacted like the Secret.
 func Build[T client.Object](build func(values Values, obj T) error) Option {
 	return Option{func(n *model.Node) {
+		takes[T](n)
 		n.Build = func(read model.Values, u *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 			obj, err := as[T](u)
 			if err != nil {
@@ -63,15 +68,22 @@ func When(condition func(values Values) (bool, error)) Option {
 // ReadyWhen replaces the rule by which the object is ready. It is asked only
 // once any observedGeneration in the status is current.
 func ReadyWhen[T client.Object](ready func(live T) (bool, error)) Option {
-	return Option{func(n *model.Node) { n.ReadyWhen = predicate(ready) }}
+	return Option{func(n *model.Node) { n.ReadyWhen = predicate(n, ready) }}
 }
 
 // FailWhen replaces the rule by which the object has failed.
 func FailWhen[T client.Object](failed func(live T) (bool, error)) Option {
-	return Option{func(n *model.Node) { n.FailWhen = predicate(failed) }}
+	return Option{func(n *model.Node) { n.FailWhen = predicate(n, failed) }}
 }
 
-func predicate[T client.Object](f func(T) (bool, error)) func(*unstructured.Unstructured) (bool, error) {
+// takes has validation check that T is a type for the node's kind.
+func takes[T client.Object](n *model.Node) {
+	var like T
+	n.Takes = append(n.Takes, like)
+}
+
+func predicate[T client.Object](n *model.Node, f func(T) (bool, error)) func(*unstructured.Unstructured) (bool, error) {
+	takes[T](n)
 	return func(u *unstructured.Unstructured) (bool, error) {
 		live, err := as[T](u)
 		if err != nil {

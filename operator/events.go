@@ -1,6 +1,8 @@
 package operator
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
@@ -32,6 +34,9 @@ func record(recorder events.EventRecorder, owner client.Object, result *engine.R
 		}
 		if reason := reasons[n.Action]; reason != "" {
 			recorder.Eventf(owner, related(), corev1.EventTypeNormal, reason, "Reconcile", "%s %s", reason, n.Object)
+			if len(n.Warnings) > 0 { // Nobody reads an operator's plans.
+				recorder.Eventf(owner, related(), corev1.EventTypeWarning, "Caution", "Reconcile", "%s", clip(n.Node+": "+strings.Join(n.Warnings, "; ")))
+			}
 		}
 		switch n.Phase {
 		case engine.Failed:

@@ -65,9 +65,11 @@ func Example_values() {
 	g.Add(settings, graph.DependsOn(db),
 		graph.Build(func(values graph.Values, cm *corev1.ConfigMap) error {
 			var live corev1.Service
-			err := values.Live(db, &live)
+			if err := values.Live(db, &live); live.Spec.ClusterIP == "" {
+				return err
+			}
 			cm.Data = map[string]string{"host": live.Spec.ClusterIP}
-			return err
+			return nil
 		}),
 		graph.On(hooks.BeforeChange, hooks.Job(migration)))
 	g.Add(dashboard, graph.When(func(graph.Values) (bool, error) { return monitoring, nil }))
@@ -78,7 +80,7 @@ func Example_values() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Print(enginetest.Format(plan))
+	fmt.Print(plan)
 	// Output:
 	// none Service shop/db
 	// update ConfigMap shop/settings

@@ -117,7 +117,7 @@ func TestTheREADMEShowsARealPlanAndTheMigrationCommandsWork(t *testing.T) {
 	for line := range strings.Lines(blocks("README.md", "console")) {
 		if command, ok := strings.CutPrefix(line, "$ "); ok {
 			commands += command
-		} else {
+		} else if line != "…\n" {
 			plan += line
 		}
 	}

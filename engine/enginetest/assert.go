@@ -45,20 +45,20 @@ func Expect(t testing.TB, plan *engine.Plan, want Actions) {
 		problems = append(problems, fmt.Sprintf("%s: not in the plan, want %s", key, unused[key]))
 	}
 	if len(problems) > 0 {
-		t.Errorf("%s\n\nThe plan is:\n%s", strings.Join(problems, "\n"), Format(plan))
+		t.Errorf("%s\n\nThe plan is:\n%s", strings.Join(problems, "\n"), plan)
 	}
 }
 
-// Golden fails the test unless the file at path holds the plan, as [Format]
-// writes it. With go test -update it writes the file instead. That works
-// whether or not the test's package has an -update flag of its own.
+// Golden fails the test unless the file at path holds the plan, as
+// [engine.Plan.String] writes it. With go test -update it writes the file instead.
+// That works whether or not the test's package has an -update flag of its own.
 func Golden(t testing.TB, plan *engine.Plan, path string) {
 	t.Helper()
 	if plan == nil {
 		t.Error("there is no plan")
 		return
 	}
-	got := Format(plan)
+	got := plan.String()
 	if update.set {
 		if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(got), 0o644)); err != nil {
 			t.Errorf("updating the golden file: %v", err)
@@ -75,41 +75,4 @@ func Golden(t testing.TB, plan *engine.Plan, path string) {
 	if diff := gocmp.Diff(strings.Split(want, "\n"), strings.Split(got, "\n")); diff != "" {
 		t.Errorf("the plan differs from %s (-file +plan); accept it with go test -update:\n%s", path, diff)
 	}
-}
-
-// Format writes a plan as text: a line for each node, and under it the fields
-// that change, the handover and the hooks. It leaves out the engine's prose,
-// other than errors, so that golden files outlast a change of wording.
-func Format(plan *engine.Plan) string {
-	if plan == nil {
-		return ""
-	}
-	var b strings.Builder
-	for _, change := range plan.Changes {
-		fmt.Fprintf(&b, "%s %s", change.Action, change.Node)
-		if change.Object.Name != "" && change.Node != change.Object.String() {
-			fmt.Fprintf(&b, " (%s)", change.Object)
-		}
-		b.WriteByte('\n')
-		if change.Handover != nil {
-			fmt.Fprintf(&b, "  handover: %s\n", change.Handover.Kind)
-		}
-		for _, field := range change.Diff {
-			switch {
-			case field.Before == "":
-				fmt.Fprintf(&b, "  + %s: %s\n", field.Path, field.After)
-			case field.After == "":
-				fmt.Fprintf(&b, "  - %s: %s\n", field.Path, field.Before)
-			default:
-				fmt.Fprintf(&b, "  ~ %s: %s -> %s\n", field.Path, field.Before, field.After)
-			}
-		}
-		for _, hook := range change.Hooks {
-			fmt.Fprintf(&b, "  run %s\n", hook)
-		}
-		if change.Error != "" {
-			fmt.Fprintf(&b, "  error: %s\n", change.Error)
-		}
-	}
-	return b.String()
 }

@@ -16,7 +16,7 @@ func ExampleAfter() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Print(enginetest.Format(plan))
+	fmt.Print(plan)
 	// Output:
 	// none ConfigMap shop/settings
 	// update web (Deployment shop/web)

@@ -178,3 +178,17 @@ func TestAnOwnerIsReconciledAndTornDownInMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOwnerThatWasBuiltByHandIsReconciled(t *testing.T) {
+	custom := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "example.com/v1", "kind": "Shop", "metadata": map[string]any{"name": "owner", "namespace": "shop", "uid": "1"},
+	}}
+	for _, owner := range []client.Object{configMap("owner"), custom} {
+		g := graph.New("shop", graph.Owner(owner))
+		g.Add(configMap("a"))
+		result := must(must(engine.New(must(offline.NewClient(g)), engine.Options{})).Reconcile(t.Context(), g))
+		if !result.Done || !result.Changed() || len(owner.GetFinalizers()) != 1 {
+			t.Errorf("for the owner %v the result is %+v", owner, result)
+		}
+	}
+}

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-multierror"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -91,6 +94,8 @@ type Compiled struct {
 	Excluded []*Vertex
 	ByID     map[resource.ID]*Vertex
 	ByNode   map[*Node]*Vertex
+
+	schemes []*runtime.Scheme
 }
 
 type compiler struct {
@@ -108,6 +113,7 @@ func Compile(g *Graph, env Env) (*Compiled, error) {
 	c := &compiler{graph: g, env: env, Compiled: &Compiled{
 		Name: g.Name, Namespace: g.HomeNamespace(), Owner: g.Owner,
 		ByID: make(map[resource.ID]*Vertex, len(g.Nodes)), ByNode: make(map[*Node]*Vertex, len(g.Nodes)),
+		schemes: slices.DeleteFunc([]*runtime.Scheme{g.Scheme, env.Scheme, clientgoscheme.Scheme}, func(s *runtime.Scheme) bool { return s == nil }),
 	}}
 	c.checkGraph()
 	for _, n := range g.Nodes {
@@ -169,14 +175,28 @@ func (c *compiler) kindOf(obj client.Object) (gvk schema.GroupVersionKind, err e
 	if _, ok := obj.(runtime.Unstructured); ok {
 		return gvk, errors.New("needs apiVersion and kind")
 	}
-	for _, scheme := range []*runtime.Scheme{c.graph.Scheme, c.env.Scheme, clientgoscheme.Scheme} {
-		if scheme != nil {
-			if gvk, err = apiutil.GVKForObject(obj, scheme); err == nil {
-				return gvk, nil
-			}
+	for _, scheme := range c.schemes {
+		if gvk, err = apiutil.GVKForObject(obj, scheme); err == nil {
+			return gvk, nil
 		}
 	}
 	return gvk, fmt.Errorf("the type %T is in no scheme: add it to the client's, pass graph.Scheme, or set its apiVersion and kind", obj)
+}
+
+// CheckType refuses a Go type that a scheme knows as another kind than gvk, since reading
+// into it would silently give zero values. Any other type may be a view of the object.
+func (g *Compiled) CheckType(like client.Object, gvk schema.GroupVersionKind) error {
+	t := reflect.TypeOf(like)
+	if _, untyped := like.(runtime.Unstructured); untyped || t == nil || t.Kind() != reflect.Pointer {
+		return nil
+	}
+	empty, _ := reflect.New(t.Elem()).Interface().(runtime.Object) // like may be a nil pointer
+	for _, scheme := range g.schemes {
+		if kinds, _, err := scheme.ObjectKinds(empty); err == nil && !slices.Contains(kinds, gvk) && kinds[0].Group != metav1.GroupName {
+			return fmt.Errorf("a %T cannot hold the kind %s of %s", like, gvk.Kind, gvk.GroupVersion())
+		}
+	}
+	return nil
 }
 
 func (c *compiler) addVertex(n *Node) {

@@ -57,6 +57,8 @@ type Node struct {
 	ReadyWhen, FailWhen  func(live *unstructured.Unstructured) (bool, error)
 	When                 func(Values) (bool, error)
 	Build                func(Values, *unstructured.Unstructured) (*unstructured.Unstructured, error)
+	// Takes has a nil of each Go type in which those functions want the object.
+	Takes []client.Object
 }
 
 // GraphHandle is the underlying type of the public graph.Graph. The engine

@@ -78,6 +78,11 @@ func (c *compiler) checkVertices() {
 		} else if v.Desired != nil {
 			c.checkIdentity(v)
 			c.problem(v, checkOptions(v))
+			for _, like := range v.Takes {
+				if err := c.CheckType(like, v.GVK); err != nil {
+					c.problem(v, fmt.Errorf("one of its functions takes the wrong type: %w", err))
+				}
+			}
 		}
 	}
 	for _, v := range c.Vertices {

@@ -163,6 +163,12 @@ func shared(list, other []string) []string {
 // IsUnknown tells whether text stands for, or includes, a value that is not known yet.
 func IsUnknown(text string) bool { return strings.Contains(text, resource.Unknown) }
 
+// HasUnknown tells whether any string in u marks a gap.
+func HasUnknown(u *unstructured.Unstructured) (found bool) {
+	EachString(u.Object, func(s string) { found = found || IsUnknown(s) })
+	return found
+}
+
 // EachString calls visit for every string value in v.
 func EachString(v any, visit func(string)) {
 	switch v := v.(type) {

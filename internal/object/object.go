@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stateengine/stateengine/resource"
@@ -48,6 +49,13 @@ func IDOf(u *unstructured.Unstructured) resource.ID {
 
 // Key writes an identity as Kind.group/namespace/name, the form in which clusters store it.
 func Key(id resource.ID) string { return id.GroupKind().String() + "/" + id.Namespace + "/" + id.Name }
+
+// ParseKey undoes Key.
+func ParseKey(key string) resource.ID {
+	kind, rest, _ := strings.Cut(key, "/")
+	namespace, name, _ := strings.Cut(rest, "/")
+	return Ref(schema.ParseGroupKind(kind), namespace, name)
+}
 
 // Fingerprint digests an object in normal form. Clusters store the result, so
 // the method must not change: a new one would look like a change to every

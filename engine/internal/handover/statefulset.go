@@ -30,6 +30,7 @@ func ClaimPrefix(set, template *unstructured.Unstructured) string {
 	return template.GetName() + "-" + set.GetName() + "-"
 }
 
+// expandClaims is for a request that has grown since the old StatefulSet was deleted.
 func (r *roll) expandClaims(ctx context.Context) (Wait, error) {
 	_, _, err := ExpandClaims(ctx, r.client, r.body)
 	return Wait{}, err
@@ -63,14 +64,26 @@ func ExpandClaims(ctx context.Context, c *cluster.Client, set *unstructured.Unst
 			switch _, err := c.Edit(ctx, claim, func(u *unstructured.Unstructured) { object.Set(u, want.String(), request...) }); {
 			case err == nil:
 				grown = append(grown, fmt.Sprintf("expand claim %s from %s to %s", claim.GetName(), &have, &want))
-			case cluster.Refused(err):
+			case cannotGrow(ctx, c, claim, err):
 				kept = append(kept, stays+err.Error())
 			default:
-				return nil, nil, err
+				return nil, nil, fmt.Errorf("expanding claim %s: %w", claim.GetName(), err)
 			}
 		}
 	}
 	return grown, kept, nil
+}
+
+// cannotGrow tells a refusal that lies with the claim or its class from one that
+// people can lift: a quota, or a missing right, which would refuse any other edit too.
+func cannotGrow(ctx context.Context, c *cluster.Client, claim *unstructured.Unstructured, refusal error) bool {
+	if !cluster.Refused(refusal) || cluster.OverQuota(refusal) {
+		return false
+	}
+	_, err := c.DryRun().Edit(ctx, claim, func(u *unstructured.Unstructured) {
+		object.Set(u, "true", "metadata", "annotations", "stateengine.dev/probe")
+	})
+	return !cluster.Refused(err)
 }
 
 // Unstick deletes, one at a time, the pods that a StatefulSet's controller

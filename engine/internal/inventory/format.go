@@ -45,6 +45,8 @@ type Summary struct {
 	Owner string `json:"owner,omitempty"`
 	// Revision is the last one with which the whole graph became ready.
 	Revision string `json:"revision,omitempty"`
+	// Destroyed tells that the members are only what a destroy has kept.
+	Destroyed bool `json:"destroyed,omitempty"`
 	// HookNamespaces are where hooks have run Jobs.
 	HookNamespaces []string `json:"hookNamespaces,omitempty"`
 }

@@ -67,7 +67,7 @@ until each object is ready, and pruning what has left the graph.`,
 	flags := root.PersistentFlags()
 	g.kube.AddFlags(flags)
 	flags.Lookup("namespace").Usage = "The graph's namespace, which objects that name none get too"
-	flags.CountVarP(&g.verbosity, "verbose", "v", "Show unchanged nodes and whole values; twice, the engine's log too")
+	flags.CountVarP(&g.verbosity, "verbose", "v", "Show unchanged nodes and whole diffs; twice, the engine's log too")
 	_ = root.RegisterFlagCompletionFunc("context", g.completeContexts) // fails only for an unknown flag
 
 	root.AddCommand(newPlan(g), newApply(g), newDestroy(g), newStatus(g), newGraph(g), newValidate(g), newSandbox(), newVersion())

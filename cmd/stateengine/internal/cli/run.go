@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stateengine/stateengine/cmd/stateengine/internal/progress"
+	"github.com/stateengine/stateengine/cmd/stateengine/internal/render"
 	"github.com/stateengine/stateengine/cmd/stateengine/internal/terminal"
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
@@ -58,6 +59,10 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	result, err := act(ctx, loaded.Graph)
 	r.reporter.Done(result, err)
+	if err == nil && result.Destroying && len(result.Nodes) == 0 {
+		complain(render.Yellow, "Warning:", fmt.Sprintf("the graph %s/%s had no objects in this cluster: check its name, -n and the context",
+			loaded.Graph.Namespace(), loaded.Graph.Name()))
+	}
 	return err
 }
 
@@ -126,7 +131,7 @@ func (r *runner) approver() func(context.Context, *engine.Plan) error {
 var errDeclined = errors.New("the plan was not approved")
 
 func (r *runner) ask(ctx context.Context, plan *engine.Plan) (err error) {
-	if !slices.ContainsFunc(plan.Changes, func(c engine.Change) bool { return c.Action == engine.Delete || c.Action == engine.Recreate }) {
+	if !slices.ContainsFunc(plan.Changes, render.Destroys) {
 		return nil
 	}
 	var answer string

@@ -41,7 +41,7 @@ the last revision that became ready. Given the graph's files, it also shows drif
 			} else {
 				err = show(r.style(os.Stdout).Status(status))
 			}
-			if err == nil && detailed && (!status.Installed || slices.ContainsFunc(status.Nodes, unwell)) {
+			if err == nil && detailed && (!status.Installed || status.Destroyed || slices.ContainsFunc(status.Nodes, unwell)) {
 				return errDiffers
 			}
 			return err

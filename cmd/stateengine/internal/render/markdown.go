@@ -15,38 +15,70 @@ const (
 	mostPicturedEdges = 400
 )
 
+// longestComment is GitHub's limit, less some room for what a pipeline adds.
+const longestComment = 64000
+
 // Markdown shows a plan for a pull request. Text from objects appears only in
 // code blocks and in HTML blocks, where Markdown is not interpreted.
 func (s Style) Markdown(plan *engine.Plan, picture Picture, failure error) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "<h3>Plan for %s</h3>\n\n**%s**\n\n", code(Line(plan.Namespace+"/"+plan.Graph)), tally(plan))
+	s.Color = false
+	head := fmt.Sprintf("<h3>Plan for %s</h3>\n\n**%s**\n\n", code(Line(plan.Namespace+"/"+plan.Graph)), tally(plan))
 	if failure != nil {
-		b.WriteString("This plan cannot be applied:\n\n" + fenced("text", Lines(failure.Error(), "")+"\n") + "\n")
+		head += "This plan cannot be applied:\n\n" + s.excerpt(Lines(failure.Error(), "")+"\n")
 	}
-	for _, c := range plan.Changes {
-		if s.shows(c) {
-			s.writeChange(&b, c)
+	entries, tail := s.entries(plan), markdownPicture(picture)
+	if destructive := s.destructive(plan); destructive != "" && len(s.changes(entries, longestDiff)) > longPlan {
+		head += "These delete an object:\n\n" + s.excerpt(destructive)
+	}
+	if len(tail) > longestComment/2 && !s.Verbose {
+		tail = tooManyForAPicture
+	}
+	for room := longestDiff; room > 0; room /= 2 {
+		if whole := head + s.changes(entries, room) + tail; s.Verbose || len(whole) <= longestComment {
+			return whole
 		}
 	}
+	return head + "Too many nodes change to list them in a comment (-v lists all).\n\n" + tail
+}
+
+// excerpt is a code block that leaves room in a comment for the rest.
+func (s Style) excerpt(text string) string {
+	if len(text) > longestDiff && !s.Verbose {
+		text = strings.ToValidUTF8(text[:longestDiff], "") + "… (-v shows all)\n"
+	}
+	return fenced("text", text) + "\n"
+}
+
+const tooManyForAPicture = "Too many nodes change for a picture.\n"
+
+func markdownPicture(picture Picture) string {
 	caption := ""
 	if !picture.fits() {
 		picture, caption = picture.changed(), "The picture has only the nodes that change.\n\n"
 	}
 	switch {
 	case !picture.fits():
-		b.WriteString("Too many nodes change for a picture.\n")
-	case len(picture) > 0:
-		b.WriteString(caption + fenced("mermaid", picture.Mermaid()))
+		return tooManyForAPicture
+	case len(picture) == 0:
+		return ""
+	}
+	return caption + fenced("mermaid", picture.Mermaid())
+}
+
+func (s Style) changes(entries []entry, room int) string {
+	var b strings.Builder
+	for _, e := range entries {
+		s.writeChange(&b, e, room)
 	}
 	return b.String()
 }
 
-func (s Style) writeChange(b *strings.Builder, c engine.Change) {
+func (s Style) writeChange(b *strings.Builder, c entry, room int) {
 	var body strings.Builder
 	if c.Reason != "" {
 		body.WriteString("# " + Lines(c.Reason, "# ") + "\n")
 	}
-	for _, d := range s.details(c) {
+	for _, d := range s.details(c, room) {
 		// A diff block colours a changed line by "!".
 		body.WriteString(strings.ReplaceAll(d.mark, "~", "!") + " " + d.text + "\n")
 	}

@@ -3,6 +3,7 @@ package render
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
@@ -15,6 +16,13 @@ import (
 // of an update are never cut, since the difference may be at the end.
 const longestValue = 100
 
+const (
+	// longestDiff bounds the bytes of one node's diff.
+	longestDiff = 8000
+	// longPlan is the size past which a plan repeats what it destroys beside its totals.
+	longPlan = 10000
+)
+
 // detail is a line under a node. Its text is escaped, and has no line break.
 type detail struct {
 	mark  string
@@ -25,13 +33,12 @@ type detail struct {
 // Plan shows each change with its reason and its diff.
 func (s Style) Plan(plan *engine.Plan) string {
 	var b strings.Builder
-	for _, c := range plan.Changes {
-		if !s.shows(c) {
-			continue
-		}
-		look := looks[c.Action]
-		b.WriteString(s.Paint(look.color, look.mark) + " " + s.Row(string(c.Action), look.color, s.Paint(Bold, Label(c.Node, c.Object)), c.Reason) + "\n")
-		s.writeDetails(&b, s.details(c))
+	for _, e := range s.entries(plan) {
+		b.WriteString(s.heading(e.Change) + "\n")
+		s.writeDetails(&b, s.details(e, longestDiff))
+	}
+	if destructive := s.destructive(plan); b.Len() > longPlan && destructive != "" {
+		b.WriteString("\nOf the above, these delete an object:\n" + destructive)
 	}
 	if b.Len() > 0 {
 		b.WriteString("\n")
@@ -39,6 +46,25 @@ func (s Style) Plan(plan *engine.Plan) string {
 	fmt.Fprintf(&b, "%s %s\n", s.Paint(Bold, Line("Plan for "+plan.Namespace+"/"+plan.Graph+":")), tally(plan))
 	return b.String()
 }
+
+func (s Style) heading(c engine.Change) string {
+	look := looks[c.Action]
+	return s.Paint(look.color, look.mark) + " " + s.Row(string(c.Action), look.color, s.Paint(Bold, Label(c.Node, c.Object)), c.Reason)
+}
+
+// destructive lists the recreates and deletes, which must not get lost in a long plan.
+func (s Style) destructive(plan *engine.Plan) string {
+	var rows []string
+	for _, c := range plan.Changes {
+		if Destroys(c) {
+			rows = append(rows, s.heading(c))
+		}
+	}
+	return s.list(rows)
+}
+
+// Destroys tells whether a change deletes an object, for good or to replace it.
+func Destroys(c engine.Change) bool { return c.Action == engine.Delete || c.Action == engine.Recreate }
 
 func (s Style) writeDetails(b *strings.Builder, details []detail) {
 	for _, d := range details {
@@ -82,9 +108,31 @@ func tally(plan *engine.Plan) string {
 	return strings.Join(parts, ", ") + "."
 }
 
-func (s Style) details(c engine.Change) []detail {
-	whole := c.Action == engine.Create || c.Action == engine.Delete
-	details := diff(c.Diff, whole && !s.Verbose)
+// entry is a change that is shown, with the lines under it.
+type entry struct {
+	engine.Change
+	diff, notes []detail
+}
+
+func (s Style) entries(plan *engine.Plan) (entries []entry) {
+	for _, c := range plan.Changes {
+		if s.shows(c) {
+			whole := c.Action == engine.Create || c.Action == engine.Delete
+			entries = append(entries, entry{c, diff(c.Diff, whole && !s.Verbose), notes(c)})
+		}
+	}
+	return entries
+}
+
+// details has as much of the diff as fits in room bytes, and all of the notes.
+func (s Style) details(e entry, room int) []detail {
+	if !s.Verbose {
+		e.diff = cut(e.diff, room)
+	}
+	return slices.Concat(e.diff, e.notes)
+}
+
+func notes(c engine.Change) (details []detail) {
 	note := func(color Color, title, text string) {
 		if text == "" {
 			return
@@ -109,6 +157,20 @@ func (s Style) details(c engine.Change) []detail {
 		note(Yellow, "warning: ", warning)
 	}
 	note(Red, "error: ", c.Error)
+	return details
+}
+
+func cut(details []detail, room int) []detail {
+	for i, d := range details {
+		if len(d.text) > room {
+			rest := detail{"#", Dim, fmt.Sprintf("… and %s of diff (-v shows all)", Count(len(details)-i, "more line"))}
+			if d.text = Clip(d.text, min(room, longestValue)); d.text == "" {
+				return append(details[:i:i], rest)
+			}
+			return append(details[:i:i], d, rest)
+		}
+		room -= len(d.text)
+	}
 	return details
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -156,5 +157,27 @@ func TestASummaryOfAThousandNodesIsShortAndShowsTheFailure(t *testing.T) {
 	out := Style{}.Summary(result, time.Second)
 	if strings.Count(out, "\n") > 50 || !strings.HasSuffix(out, "failed    ConfigMap 700\nStopped after 1.0s: no changes; 1000 not done.\n") {
 		t.Error(out)
+	}
+}
+
+func TestALargePlanStaysReviewable(t *testing.T) {
+	fields := slices.Repeat([]resource.FieldChange{{Path: "spec.field", After: strings.Repeat("1", 1000)}}, 30)
+	update := engine.Change{Node: "big", Object: resource.ID{Kind: "Role", Name: "big"}, Action: engine.Update, Diff: fields, Warnings: []string{"mind this"}}
+	gone := engine.Change{Node: "old", Object: resource.ID{Kind: "Role", Name: "old"}, Action: engine.Delete}
+	for _, updates := range []int{2, 100, 500} {
+		plan := &engine.Plan{Changes: append([]engine.Change{gone}, slices.Repeat([]engine.Change{update}, updates)...)}
+		text, markdown := Style{}.Plan(plan), Style{}.Markdown(plan, nil, errors.New(strings.Repeat("wrong\n", 20000)))
+		if !strings.Contains(text[len(text)-200:], "delete    old") || strings.Count(text, "mind this") != updates || strings.Count(text, "(-v shows all)") != updates {
+			t.Errorf("with %d updates the text ends in\n%s", updates, text[len(text)-400:])
+		}
+		if len(markdown) > 65536 || !strings.Contains(markdown, "delete    old") || strings.Contains(markdown, "mind this") != (updates <= 100) {
+			t.Errorf("with %d updates the Markdown has %d bytes, and ends in\n%s", updates, len(markdown), markdown[len(markdown)-400:])
+		}
+	}
+	plan, verbose := &engine.Plan{Changes: slices.Repeat([]engine.Change{update}, 3)}, Style{Verbose: true}
+	for _, out := range []string{verbose.Plan(plan), verbose.Markdown(plan, nil, nil)} {
+		if got := strings.Count(out, "spec.field"); got != 90 {
+			t.Errorf("-v shows %d fields", got)
+		}
 	}
 }

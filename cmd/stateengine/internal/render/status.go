@@ -36,6 +36,8 @@ func (s Style) Status(status *engine.Status) string {
 	switch {
 	case !status.Installed:
 		b.WriteString(" is not installed.\n")
+	case status.Destroyed:
+		b.WriteString(" was destroyed, except for what had to be kept.\n")
 	case status.Revision != "":
 		fmt.Fprintf(&b, ": %d of %d ready. Last good revision: %s\n", ready, len(status.Nodes), Line(status.Revision))
 	default:
