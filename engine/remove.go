@@ -101,8 +101,10 @@ func (p *pass) decideRemoval(ctx context.Context, n *node, live *unstructured.Un
 	if d, err = p.askShould(ctx, n, d); d.vetoed && n.leaving {
 		d.action = Keep
 	}
-	if err == nil && d.action == Delete && p.rehearsal {
+	if d.action == Delete {
 		warnOfClaims(n, live)
+	}
+	if err == nil && d.action == Delete && p.rehearsal {
 		err = p.cluster.DryRun().Delete(ctx, live, cluster.Propagation(n.ID.GroupKind()))
 		if cluster.Refused(err) && p.mayBeAllowedLater(n) {
 			d.unchecked, err = "the server refuses for now, but this run first makes changes that may matter: "+err.Error(), nil
