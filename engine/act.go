@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
+	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/object"
 )
@@ -94,6 +95,7 @@ func (p *pass) write(n *node, send func() (*unstructured.Unstructured, error)) (
 		return nil, p.refusal(n, string(d.action), err)
 	}
 	p.view.Put(n.ID, live, asked)
+	p.inventory.Edit(n.ID, func(m *inventory.Member) { m.FromSecret = d.want.hidden })
 	p.memory.remember(n, finding{basis: basis(d.want, live), inSync: true})
 	n.share(func(f *facts) { f.live = live })
 	if d.resumed && p.driver == reconciling {

@@ -67,8 +67,10 @@ func (r *run) apply(ctx context.Context, needsLock bool) (*round, error) {
 		}
 	}
 	if !needsLock {
-		rehearsed.each(func(_ *pass, n *node) {
-			r.emit(Event{Node: n.Label(), Object: n.ID, Action: cmp.Or(n.decision.action, None), Phase: Pending})
+		rehearsed.each(func(p *pass, n *node) {
+			if n.leaving || p.covers(n) {
+				r.emit(Event{Node: n.Label(), Object: n.ID, Action: cmp.Or(n.decision.action, None), Phase: Pending})
+			}
 		})
 	}
 	o, err := r.perform(ctx, rehearsed)

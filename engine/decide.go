@@ -128,6 +128,7 @@ func (p *pass) decideExisting(ctx context.Context, n *node, d decision) (decisio
 		return p.decideRecreate(ctx, n, d, v)
 	case adopting:
 		d.reason = "adopted from " + ownerOf(live)
+		warnOfAdoptedSecret(n, d)
 	case !differs && !d.changed && p.marked(n, live):
 		p.memory.remember(n, finding{basis: basis(want, live), inSync: true})
 		return decision{action: None, want: want, live: live}, nil

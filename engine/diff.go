@@ -22,6 +22,7 @@ func (p *pass) diff(n *node) []resource.FieldChange {
 	} else {
 		differences = verdict.Declared(d.after, d.live)
 	}
+	member, _ := p.inventory.Member(n.ID)
 	changes := make([]resource.FieldChange, 0, len(differences))
 	for _, difference := range differences {
 		change := resource.FieldChange{Path: redact.Printable(difference.Path.String())}
@@ -37,7 +38,7 @@ func (p *pass) diff(n *node) []resource.FieldChange {
 		if _, scalar := after.(string); scalar && change.Sensitive && before != nil {
 			before = redact.Placeholder // Where the new value holds a secret, the old one held the one before.
 		}
-		if before != nil && n.facts().secret && !n.is(object.Secret) {
+		if before != nil && (n.facts().secret || member.FromSecret) && !n.is(object.Secret) {
 			// Nothing tells which fields an earlier version of the node built from the Secret.
 			before, change.Sensitive = redact.Placeholder, true
 		}
@@ -58,13 +59,19 @@ func (p *pass) hide(n *node, path object.Path, value any) any {
 		switch text, isText := value.(string); {
 		case value == nil || text == resource.Unknown:
 			return value, true
-		case n.is(object.Secret) && len(path) > 1 && path[0].Key == "data" || want.hidden && want.wasBuilt(path):
+		case n.is(object.Secret) && isSecretField(path, value) || want.hidden && want.wasBuilt(path):
 			return redact.Placeholder, true
 		case isText:
 			return p.secrets.Value(text), true
 		}
 		return nil, false
 	})
+}
+
+// isSecretField takes any field of a Secret that is not known to be harmless for a misspelt data. Keys stay visible.
+func isSecretField(path object.Path, value any) bool {
+	_, hasKeys := value.(map[string]any)
+	return len(path) > 0 && !slices.Contains([]string{"metadata", "type", "immutable"}, path[0].Key) && (len(path) > 1 || !hasKeys)
 }
 
 func (d *desired) wasBuilt(path object.Path) bool {

@@ -5,15 +5,19 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/handover"
+	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/verdict"
+	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -49,7 +53,6 @@ func (p *pass) foreseeHandover(ctx context.Context, n *node, d decision) error {
 		kind     schema.GroupKind
 		selector func(*unstructured.Unstructured) labels.Selector
 	}{
-		{object.Service, serviceSelector},
 		{object.NetworkPolicy, func(u *unstructured.Unstructured) labels.Selector { return object.Selector(u, "spec", "podSelector") }},
 		{object.DisruptionBudget, func(u *unstructured.Unstructured) labels.Selector { return object.Selector(u, "spec", "selector") }},
 	} {
@@ -64,31 +67,21 @@ func (p *pass) foreseeHandover(ctx context.Context, n *node, d decision) error {
 	return nil
 }
 
-func serviceSelector(service *unstructured.Unstructured) labels.Selector {
-	if set := object.ServiceSelector(service); len(set) > 0 {
-		return labels.SelectorFromValidatedSet(set)
-	}
-	return labels.Nothing()
-}
-
 // warnOfExposure warns if an object that selects the old pods will miss the old or the new ones.
 func (p *pass) warnOfExposure(n *node, d decision, live *unstructured.Unstructured, selector func(*unstructured.Unstructured) labels.Selector) {
 	id, old, coming := object.IDOf(live), object.PodLabels(d.live), object.PodLabels(d.body)
 	v := p.graph.ByID[id]
 	inGraph := v != nil && p.nodes[v.Index].managed()
-	if !selector(live).Matches(old) || object.Label(live, object.DetachedLabel) != "" {
+	if !selector(live).Matches(old) {
 		return
 	}
 	will := selector(live)
 	if inGraph {
 		will = selector(v.Desired)
 	}
-	switch isService := id.GroupKind() == object.Service; {
+	switch {
 	case v == nil && p.listed(id):
 		// It has left the graph, and is about to be pruned.
-	case isService && !inGraph && !will.Matches(coming):
-		n.warn(fmt.Sprintf("%s is not managed by this graph, and will lose its pods: it does not select the new ones", id))
-	case isService:
 	case !will.Matches(coming):
 		n.warn(fmt.Sprintf("%s covers the old pods, and will not cover the new ones", id))
 	case !will.Matches(old):
@@ -106,5 +99,36 @@ func warnOfRollout(n *node, d decision) {
 	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(&limit, size, false) // With no limit, it is none.
 	if unavailable >= size || object.String(d.after, "spec", "strategy", "type") == "Recreate" {
 		n.warn("expect downtime: its own strategy may stop every old pod before a new one is ready")
+	}
+}
+
+// warnOfClaims tells of the claims that outlive a StatefulSet. They are no members, so nothing else would.
+func warnOfClaims(n *node, live *unstructured.Unstructured) {
+	if !n.is(object.StatefulSet) || object.String(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete" {
+		return
+	}
+	for _, template := range object.Items(live, "spec", "volumeClaimTemplates") {
+		n.warn(fmt.Sprintf("its claims, %s*, are not deleted with it", handover.ClaimPrefix(live, template)))
+	}
+}
+
+// warnOfOtherGraphs names the graphs whose inventories go with a Namespace.
+func (p *pass) warnOfOtherGraphs(ctx context.Context, n *node) error {
+	if !n.is(object.Namespace) {
+		return nil
+	}
+	inventories, err := p.cluster.List(ctx, inventory.Kind, n.ID.Name, client.HasLabels{inventory.IDLabel})
+	for _, other := range inventories {
+		if name, ours := strings.CutPrefix(other.GetName(), model.InventoryPrefix); ours && object.IDOf(other) != p.inventoryID() {
+			n.warn(fmt.Sprintf("the graph %q is in it, and is deleted with it", name))
+		}
+	}
+	return optional(err)
+}
+
+// warnOfAdoptedSecret is for a chart that makes a new password each time that it is rendered.
+func warnOfAdoptedSecret(n *node, d decision) {
+	if n.is(object.Secret) && !reflect.DeepEqual(d.live.Object["data"], d.after.Object["data"]) {
+		n.warn("adopting it changes its data: if that is generated, give the Secret the state create-only")
 	}
 }

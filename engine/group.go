@@ -62,6 +62,9 @@ func (p *pass) beforeGroup(ctx context.Context, group, member *node) (progress, 
 		return result, &groupError{err, group}
 	case !result.stops() && err == nil:
 		p.owe(group, []hooks.Point{hooks.AfterChange})
+		if !p.covers(group) && len(group.Hooks[hooks.AfterChange]) > 0 {
+			member.warn("the afterChange hooks of " + group.Label() + " wait for a run that has all its members")
+		}
 	}
 	return result, err
 }

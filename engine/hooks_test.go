@@ -304,3 +304,33 @@ func TestAGroupsHooksRunOnceAroundAllItsMembersThroughAHandover(t *testing.T) {
 	}
 	log.want(t, "install and upgrade", "beforeChange(true,missing,) afterChange(true,front,front) beforeChange(false,front,front) afterChange(false,edge,edge)")
 }
+
+func TestAPlanOfOneMemberListsTheGroupsHookThatItsApplyRuns(t *testing.T) {
+	e := testkit.New(t)
+	var log hookLog
+	version := func(value string) *graph.Graph {
+		g := e.Graph()
+		release := g.Group("release", log.on(hooks.BeforeChange, hooks.AfterChange)...)
+		g.Add(testkit.ConfigMap("x", value), graph.In(release))
+		g.Add(testkit.ConfigMap("y", value), graph.In(release))
+		return g
+	}
+	e.Apply(version("1"), defaults)
+	log.want(t, "the install", "beforeChange afterChange")
+	only := engine.Options{Only: []string{"ConfigMap/x"}}
+	if plan := e.Plan(version("2"), only).String(); !strings.Contains(plan, "run beforeChange") || strings.Contains(plan, "run afterChange") {
+		t.Errorf("the plan is\n%s", plan)
+	}
+	e.WantWords(fmt.Sprint(e.Apply(version("2"), only).Nodes), "afterChange hooks of release wait")
+	log.want(t, "one member", "beforeChange")
+}
+
+func TestAVetoShowsInTheResultAndInTheStatus(t *testing.T) {
+	e := testkit.New(t)
+	e.Apply(e.Graph(testkit.ConfigMap("x", "1")), defaults)
+	g := single(e, testkit.ConfigMap("x", "2"), graph.On(hooks.ShouldUpdate, hooks.UpdateOnlyIfOwned()))
+	e.WantWords(fmt.Sprint(e.Apply(g, defaults).Nodes[1].Warnings), "update vetoed")
+	status, err := e.Engine(defaults).Status(t.Context(), g)
+	e.Must(err)
+	e.WantWords(status.Nodes[1].Message, "update vetoed")
+}

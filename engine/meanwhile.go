@@ -23,14 +23,24 @@ func samePort(a, b *unstructured.Unstructured) bool {
 	return object.Int(a, "port") == object.Int(b, "port") && protocol(a) == protocol(b)
 }
 
+func targetOf(port *unstructured.Unstructured) string {
+	return fmt.Sprint(cmp.Or(port.Object["targetPort"], port.Object["port"]))
+}
+
+// retargets tells whether body leads one of the live ports elsewhere.
+func retargets(body, live *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(object.Items(live, "spec", "ports"), func(have *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(object.Items(body, "spec", "ports"), func(want *unstructured.Unstructured) bool {
+			return samePort(have, want) && targetOf(have) != targetOf(want)
+		})
+	})
+}
+
 // changesPorts tells whether body takes a port away, or leads one elsewhere.
 func changesPorts(body, live *unstructured.Unstructured) bool {
-	target := func(port *unstructured.Unstructured) string {
-		return fmt.Sprint(cmp.Or(port.Object["targetPort"], port.Object["port"]))
-	}
 	return slices.ContainsFunc(object.Items(live, "spec", "ports"), func(have *unstructured.Unstructured) bool {
 		return !slices.ContainsFunc(object.Items(body, "spec", "ports"), func(want *unstructured.Unstructured) bool {
-			return samePort(have, want) && target(have) == target(want)
+			return samePort(have, want) && targetOf(have) == targetOf(want)
 		})
 	})
 }

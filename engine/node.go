@@ -66,6 +66,8 @@ type facts struct {
 	gaps bool
 	// unmarked tells that nothing shows where those are.
 	unmarked bool
+	// rolling tells, in a rehearsal, that an update of a workload has old pods to replace, or will have.
+	rolling bool
 	// planned is the action that a rehearsal decided on.
 	planned Action
 	// unknown tells, in a rehearsal, that live is only the part that can be foreseen.

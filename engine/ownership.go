@@ -99,6 +99,7 @@ func (p *pass) enlist(n *node, live *unstructured.Unstructured, creating bool) {
 		m.Version, m.Node, m.Rank = n.GVK.Version, n.Name, n.Rank
 		m.Keep, m.AllowDataLoss, m.CreateOnly = n.Keep, n.AllowDataLoss, n.state == resource.CreateOnly
 		m.DeleteHooks = n.hasDeleteHooks()
+		m.FromSecret = m.FromSecret || n.built != nil && n.built.hidden
 		// Claims stay listed after their workload has left, since they do too.
 		if claims := slices.Concat(m.Claims, p.index.claims[n.ID]); m.CreateOnly {
 			slices.Sort(claims)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/walk"
 	"github.com/stateengine/stateengine/internal/fields"
+	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/resource"
 )
 
@@ -41,9 +43,10 @@ type pass struct {
 	// The rest is for pruning. main is the pass over the graph that came before.
 	main       *pass
 	unsettled  func() []*node
-	keeping    sync.Mutex // guards the next two
+	keeping    sync.Mutex // guards the next three
 	dependents map[types.UID]resource.ID
-	kept       []*node // leaving objects that stay
+	needed     map[resource.ID]resource.ID // what the pods of kept objects use, with one of those
+	kept       []*node                     // leaving objects that stay
 }
 
 // walk steps the nodes. Its error is about the whole pass; the nodes hold their own.
@@ -226,6 +229,10 @@ func (p *pass) announce(n *node) {
 
 // shown tells whether a node appears in plans, results and events.
 func (p *pass) shown(n *node) bool {
+	if n.IsGroup && len(n.Hooks) > 0 && p.rehearsal {
+		// A member that Options.Only leaves in runs its group's Before hooks.
+		return slices.ContainsFunc(n.Members, func(v *model.Vertex) bool { return p.covers(p.nodes[v.Index]) }) || p.covers(n)
+	}
 	return !n.barrier && p.covers(n) && (!n.IsGroup || len(n.Hooks) > 0)
 }
 

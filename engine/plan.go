@@ -108,6 +108,9 @@ func (p *pass) plannedHooks(n *node) (names []string) {
 		}
 	}
 	owed := slices.DeleteFunc(slices.Clone(change.Owed), func(point hooks.Point) bool { return slices.Contains(after, point) })
+	if !n.leaving && !p.covers(n) {
+		owed, after = nil, nil // They wait for a run that has all the group's members.
+	}
 	for _, point := range slices.Concat(before, owed, after) {
 		for i, hook := range n.Hooks[point] {
 			call, _ := p.call(n, point, d.live, d.desired()) // With gaps in the object, a condition sees less.

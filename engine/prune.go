@@ -30,7 +30,7 @@ const (
 // prunePass returns the pass over the members that main does not want. The
 // inventory knows their ranks and not their edges, so each rank waits for the one above.
 func (r *run) prunePass(main *pass) *pass {
-	p := &pass{run: r, rehearsal: main.rehearsal, main: main, byID: map[resource.ID]*node{}}
+	p := &pass{run: r, rehearsal: main.rehearsal, main: main, byID: map[resource.ID]*node{}, needed: map[resource.ID]resource.ID{}}
 	p.unsettled = sync.OnceValue(func() []*node {
 		return slices.DeleteFunc(slices.Clone(main.nodes), func(n *node) bool { return !main.staysUnready(n) })
 	})

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"path"
 	"slices"
@@ -203,5 +204,53 @@ func TestOnlyTouchesItsNodesWithoutWaitingOrPruningAndNoPruneKeepsTrack(t *testi
 	}
 	if e.Apply(e.Graph(testkit.ConfigMap("x", "hotfix")), defaults); fmt.Sprint(deleted(e)) != "[bystander]" {
 		t.Errorf("deleted %v", deleted(e))
+	}
+}
+
+func TestWhatAKeptWorkloadUsesStaysUntilItIsGone(t *testing.T) {
+	e := testkit.New(t)
+	web := testkit.Deployment("web", oldLabels, "app", 1)
+	web.Spec.Template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "x"}}}}
+	g := e.Graph(testkit.ConfigMap("x", "v"), testkit.ConfigMap("unused", "v"))
+	g.Add(web, graph.Keep())
+	e.Apply(g, defaults)
+	for range 2 { // By the second run the workload is no longer listed.
+		e.WantWords(testkit.ResultOf(t, e.Destroy(defaults), "ConfigMap", "x").Message, "web, which stays, uses it")
+		if valueOf(e, "x") != "v" || valueOf(e, "unused") != "missing" {
+			t.Fatalf("left are %q and %q", valueOf(e, "x"), valueOf(e, "unused"))
+		}
+	}
+	e.Must(e.Client.Delete(t.Context(), e.Live(web)))
+	if e.Destroy(defaults); valueOf(e, "x") != "missing" || e.Live(testkit.ConfigMap("stateengine.app", "")) != nil {
+		t.Error("the ConfigMap or the inventory is left")
+	}
+}
+
+func TestDeletingANamespaceWarnsOfTheOtherGraphsInIt(t *testing.T) {
+	e := testkit.New(t)
+	shared := e.Namespace + "-shared"
+	e.Apply(e.Graph(namespace(shared)), defaults)
+	other := graph.New("other", graph.Namespace(shared))
+	other.Add(testkit.ConfigMap("x", "v"))
+	e.Apply(other, defaults)
+	plan, err := e.Engine(engine.Options{AllowDataLoss: true}).PlanDestroy(t.Context(), e.Graph())
+	e.Must(err)
+	e.WantWords(warnings(plan), `the graph "other" is in it`)
+}
+
+func TestStatusTellsOfAPendingPruneAndOfAMemberThatWasTakenOver(t *testing.T) {
+	e := testkit.New(t)
+	e.Apply(e.Graph(testkit.ConfigMap("stays", "v"), testkit.ConfigMap("leaves", "v"), testkit.ConfigMap("taken", "v")), defaults)
+	other := graph.New("other", graph.Namespace(e.Namespace))
+	other.Add(testkit.ConfigMap("taken", "v"))
+	e.Apply(other, engine.Options{Adopt: true})
+	status, err := e.Engine(defaults).Status(t.Context(), e.Graph(testkit.ConfigMap("stays", "v")))
+	e.Must(err)
+	got := map[string]string{}
+	for _, n := range status.Nodes {
+		got[n.Object.Name] = fmt.Sprint(n.Phase, " ", n.Action)
+	}
+	if want := map[string]string{"stays": "ready none", "leaves": "ready delete", "taken": "pending none"}; !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

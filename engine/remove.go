@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
-	"github.com/stateengine/stateengine/engine/internal/handover"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/walk"
 	"github.com/stateengine/stateengine/hooks"
@@ -101,10 +100,11 @@ func (p *pass) decideRemoval(ctx context.Context, n *node, live *unstructured.Un
 	if d, err = p.askShould(ctx, n, d); d.vetoed && n.leaving {
 		d.action = Keep
 	}
-	if d.action == Delete {
-		warnOfClaims(n, live)
-	}
 	if err == nil && d.action == Delete && p.rehearsal {
+		warnOfClaims(n, live)
+		if err := p.warnOfOtherGraphs(ctx, n); err != nil {
+			return stay, err
+		}
 		err = p.cluster.DryRun().Delete(ctx, live, cluster.Propagation(n.ID.GroupKind()))
 		if cluster.Refused(err) && p.mayBeAllowedLater(n) {
 			d.unchecked, err = "the server refuses for now, but this run first makes changes that may matter: "+err.Error(), nil
@@ -113,16 +113,6 @@ func (p *pass) decideRemoval(ctx context.Context, n *node, live *unstructured.Un
 	}
 	n.decision = d
 	return stayListed, err
-}
-
-// warnOfClaims tells of the claims that outlive a StatefulSet. They are no members, so nothing else would.
-func warnOfClaims(n *node, live *unstructured.Unstructured) {
-	if !n.is(object.StatefulSet) || object.String(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete" {
-		return
-	}
-	for _, template := range object.Items(live, "spec", "volumeClaimTemplates") {
-		n.warn(fmt.Sprintf("its claims, %s*, are not deleted with it", handover.ClaimPrefix(live, template)))
-	}
 }
 
 // mayBeAllowedLater tells whether the run changes a policy or a right, or deletes something else, before n.
@@ -207,6 +197,11 @@ func (p *pass) keep(ctx context.Context, n *node, live *unstructured.Unstructure
 		n.staysListed = stay != letGo
 		p.keeping.Lock()
 		p.kept = append(p.kept, n)
+		for _, id := range needs(live) {
+			if other, taken := p.needed[id]; !taken || n.ID.Compare(other) < 0 {
+				p.needed[id] = n.ID
+			}
+		}
 		p.keeping.Unlock()
 	}
 	if n.decision.action == Keep && live != nil && !p.rehearsal {

@@ -87,7 +87,7 @@ type Status struct {
 type NodeStatus struct {
 	Node   string      `json:"node"`
 	Object resource.ID `json:"object"`
-	// Phase is Ready, Waiting, Held or Failed, or Pending if the object is missing.
+	// Phase is Ready, Waiting, Held or Failed, or Pending if the object is missing or has become another's.
 	Phase   Phase  `json:"phase"`
 	Message string `json:"message,omitempty"`
 	// Action is what an apply would do, and Drift the declared fields that

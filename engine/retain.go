@@ -46,6 +46,9 @@ func (p *pass) retain(ctx context.Context, n *node, live *unstructured.Unstructu
 	if reason, err := p.shelters(ctx, n, live, member); reason != "" || err != nil {
 		return reason, stayListed, err
 	}
+	if user, found, err := p.keptUser(ctx, n, member); found || err != nil {
+		return fmt.Sprintf("%s, which stays, uses it", user), stayListed, err
+	}
 	if !p.allowsDataLoss(n) {
 		data, err := p.dataIn(ctx, live)
 		if data == "" && err == nil && member.CreateOnly && n.is(object.Secret) {
@@ -57,6 +60,30 @@ func (p *pass) retain(ctx context.Context, n *node, live *unstructured.Unstructu
 	}
 	reason, err := p.stillInUse(ctx, n)
 	return reason, forNow, err
+}
+
+// keptUser finds a workload that stays, and whose pods could not start again without the object.
+func (p *pass) keptUser(ctx context.Context, n *node, member inventory.Member) (id resource.ID, found bool, err error) {
+	p.keeping.Lock()
+	id, found = p.needed[n.ID]
+	p.keeping.Unlock()
+	if found {
+		return id, true, nil
+	}
+	for _, id := range member.Users {
+		if live, err := p.find(ctx, id); slices.Contains(needs(live), n.ID) || err != nil {
+			return id, err == nil, err
+		}
+	}
+	return id, false, nil
+}
+
+// needs returns what the future pods of a live object use. A Job has had its pods.
+func needs(live *unstructured.Unstructured) []resource.ID {
+	if live == nil || object.Terminating(live) || object.IDOf(live).GroupKind() == object.Job {
+		return nil
+	}
+	return object.Uses(live)
 }
 
 // unlocksData says which data that stays a create-only Secret may be the only key to, or "".

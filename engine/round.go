@@ -83,6 +83,9 @@ func (r *run) rehearse(ctx context.Context) (*round, error) {
 	if o.prune = r.prunePass(o.main); err == nil {
 		err = o.prune.walk(ctx)
 	}
+	if err == nil && !r.destroying {
+		err = o.warnOfLostTraffic(ctx)
+	}
 	return o, err
 }
 
@@ -128,6 +131,11 @@ func (r *run) perform(ctx context.Context, rehearsed *round) (o *round, err erro
 		err = o.main.walk(ctx)
 	}
 	o.prune = r.prunePass(o.main)
+	for id, n := range o.prune.byID {
+		if foreseen := rehearsed.prune.byID[id]; foreseen != nil {
+			n.shared.Warnings = slices.Clone(foreseen.facts().Warnings)
+		}
+	}
 	if err == nil && o.main.complete() && (!refused || r.driver == reconciling) {
 		err = o.prune.walk(ctx)
 	}

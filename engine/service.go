@@ -27,8 +27,10 @@ func (p *pass) holdSwitch(ctx context.Context, n *node) (progress, error) {
 	}
 	selector := object.ServiceSelector(d.body)
 	backers := p.backers(n.ID.Namespace, selector)
-	switches := !maps.Equal(selector, object.ServiceSelector(d.live))
-	if len(backers) == 0 || !switches && (!changesPorts(d.body, d.live) || !slices.ContainsFunc(backers, p.beingRecreated)) {
+	switches := !maps.Equal(selector, object.ServiceSelector(d.live)) ||
+		changesPorts(d.body, d.live) && slices.ContainsFunc(backers, p.beingRecreated) ||
+		retargets(d.body, d.live) && slices.ContainsFunc(backers, p.rollingOut)
+	if len(backers) == 0 || !switches {
 		return progress{}, nil
 	}
 	p.awaitPeers(n)
@@ -69,6 +71,12 @@ func (p *pass) beingRecreated(v *model.Vertex) bool {
 	member, _ := p.inventory.Member(v.ID)
 	rehearsed := p.nodes[v.Index].rehearsed
 	return member.Handover != nil || rehearsed != nil && rehearsed.facts().planned == Recreate
+}
+
+// rollingOut tells whether this run or an earlier one has set out to replace a workload's pods in place.
+func (p *pass) rollingOut(v *model.Vertex) bool {
+	rehearsed := p.nodes[v.Index].rehearsed
+	return rehearsed != nil && rehearsed.facts().rolling
 }
 
 func (p *pass) checkBackers(ctx context.Context, backers []*model.Vertex, selector labels.Set) (progress, error) {

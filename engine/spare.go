@@ -26,7 +26,7 @@ func (p *pass) spare(ctx context.Context, n *node, live *unstructured.Unstructur
 }
 
 // remember notes an object whose entry is being dropped in the entries of those
-// that must not go while it exists: its Namespace, CRD and owners, and its passwords.
+// that must not go while it exists: its Namespace, CRD and owners, what its pods use, and its passwords.
 func (p *pass) remember(n *node, live *unstructured.Unstructured) {
 	with := func(ids []resource.ID) []resource.ID {
 		if slices.Contains(ids, n.ID) {
@@ -46,6 +46,9 @@ func (p *pass) remember(n *node, live *unstructured.Unstructured) {
 	}
 	for _, id := range containers {
 		p.inventory.Edit(id, func(m *inventory.Member) { m.Shelters = with(m.Shelters) })
+	}
+	for _, id := range needs(live) {
+		p.inventory.Edit(id, func(m *inventory.Member) { m.Users = with(m.Users) })
 	}
 	object.EachString(live.Object["spec"], func(name string) {
 		p.inventory.Edit(object.Ref(object.Secret, n.ID.Namespace, name), func(m *inventory.Member) {

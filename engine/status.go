@@ -35,7 +35,11 @@ func (r *run) status(ctx context.Context) (*Status, error) {
 	if err := o.main.walk(ctx); err != nil {
 		return nil, err
 	}
-	o.prune = r.prunePass(o.main)
+	if o.prune = r.prunePass(o.main); !r.destroying {
+		if err := o.prune.walk(ctx); err != nil {
+			return nil, err
+		}
+	}
 	summary := r.inventory.Summary()
 	status := &Status{
 		Graph: r.graph.Name, Namespace: r.graph.Namespace,
@@ -70,7 +74,7 @@ var phaseOf = map[object.Status]Phase{object.Ready: Ready, object.Waiting: Waiti
 func (p *pass) inspect(ctx context.Context, n *node) (NodeStatus, error) {
 	change := p.describe(n)
 	status := NodeStatus{Node: change.Node, Object: n.ID, Phase: Pending, Message: "missing"}
-	if !n.leaving {
+	if !p.destroying {
 		status.Action = change.Action
 	}
 	if change.Drift && change.Action != Create {
@@ -84,6 +88,8 @@ func (p *pass) inspect(ctx context.Context, n *node) (NodeStatus, error) {
 	switch absent := n.state == resource.Absent && !n.leaving; {
 	case live == nil && absent:
 		status.Phase, status.Message = Ready, "absent"
+	case live != nil && n.leaving && object.Label(live, object.PartOfLabel) != p.setID:
+		status.Message = "no longer this graph's: it belongs to " + ownerOf(live)
 	case live == nil && member.Finished != "":
 		status.Phase, status.Message = Ready, "it has run, and is gone"
 	case absent:
@@ -101,6 +107,9 @@ func (p *pass) inspect(ctx context.Context, n *node) (NodeStatus, error) {
 		status.Phase, status.Message = phaseOf[state.Status], state.Reason+n.trouble
 	}
 	notes := []string{status.Message, change.Error}
+	if n.decision.vetoed {
+		notes = append(notes, change.Reason)
+	}
 	if n.leaving && !p.destroying {
 		notes = append(notes, "it has left the graph")
 	}

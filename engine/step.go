@@ -56,6 +56,9 @@ func (p *pass) step(ctx context.Context, n *node) (progress, error) {
 	if p.rehearsal {
 		return p.foresee(ctx, n, live)
 	}
+	if n.decision.vetoed {
+		n.warn(n.decision.reason)
+	}
 	if n.decision.action.writes() {
 		var result progress
 		if live, result, err = p.act(ctx, n); result.stops() || err != nil {
@@ -142,10 +145,13 @@ func (p *pass) foresee(ctx context.Context, n *node, live *unstructured.Unstruct
 		}
 		if n.readiness = state; state.Status == object.Held {
 			result = held(state.Reason)
+		} else if state.Status == object.Failed && p.driver == planning {
+			n.warn("an apply fails until it recovers, is changed or is deleted: " + state.Reason)
 		}
 	}
 	n.share(func(f *facts) {
 		f.live, f.planned = known, d.action
+		f.rolling = object.Serves(n.ID.GroupKind()) && live != nil && (replacesPodsInPlace(n) || object.HasOldPods(live))
 		f.serving = !d.action.writes() && live != nil && n.readiness.Status == object.Ready
 		f.unknown = !f.serving && result.phase != Held && !d.vetoed
 	})

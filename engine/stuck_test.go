@@ -153,3 +153,11 @@ func TestATimeoutNamesTheNodeTheWaitAndThePodsReason(t *testing.T) {
 		t.Errorf("got %v and %+v", err, next)
 	}
 }
+
+func TestAPlanWarnsOfAFailedJobThatItLeavesAsItIs(t *testing.T) {
+	e := testkit.New(t)
+	job := testkit.Job("once", "crash")
+	job.Spec.BackoffLimit = new(int32(0))
+	e.Fail(e.Graph(job), defaults, "failed")
+	e.WantWords(warnings(e.Plan(e.Graph(job), defaults)), "an apply fails until")
+}

@@ -192,3 +192,38 @@ func TestAnObjectIsNotReadIntoTheTypeOfAnotherKind(t *testing.T) {
 	e.Fail(g, defaults, words)
 	e.WantNoWrites()
 }
+
+func TestAValueThatWasBuiltFromASecretIsHiddenWhenItGoes(t *testing.T) {
+	e := testkit.New(t)
+	e.Create(testkit.Secret("s", "CANARY"))
+	g := e.Graph()
+	secret := g.AddRef(testkit.Secret("s", ""))
+	g.Add(testkit.ConfigMap("x", ""), graph.DependsOn(secret), graph.Build(func(values graph.Values, cm *corev1.ConfigMap) error {
+		var live corev1.Secret
+		err := values.Live(secret, &live)
+		cm.Data["k"] = "user:" + string(live.Data["k"])
+		return err
+	}))
+	e.Converge(g, defaults)
+	e.WantWords(e.Plan(e.Graph(testkit.ConfigMap("x", "plain")), defaults).String(), `"(redacted)" -> "plain"`)
+	e.Converge(e.Graph(testkit.ConfigMap("x", "plain")), defaults)
+	e.WantWords(e.Plan(e.Graph(testkit.ConfigMap("x", "next")), defaults).String(), `"plain" -> "next"`)
+}
+
+func TestAMisspeltFieldOfASecretIsHidden(t *testing.T) {
+	e := testkit.New(t)
+	plan, err := e.Engine(defaults).Plan(t.Context(), e.Graph(testkit.YAML(t, "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringdata: {p: CANARY}, date: CANARY}")))
+	if out := fmt.Sprint(plan, err); strings.Contains(out, "CANARY") || !strings.Contains(out, "stringdata.p") {
+		t.Errorf("got %s", out)
+	}
+}
+
+func TestAdoptionWarnsBeforeItChangesASecret(t *testing.T) {
+	e := testkit.New(t)
+	e.Create(testkit.Secret("s", "first-value"))
+	for value, warned := range map[string]bool{"first-value": false, "second-value": true} {
+		if got := warnings(e.Plan(e.Graph(testkit.Secret("s", value)), engine.Options{Adopt: true})); strings.Contains(got, "create-only") != warned {
+			t.Errorf("with the %s it warns of %q", value, got)
+		}
+	}
+}

@@ -31,6 +31,12 @@ func rolloutOf(u *unstructured.Unstructured) rollout {
 	return rollout{Size(u), count("replicas"), count("updatedReplicas"), count("availableReplicas")}
 }
 
+// HasOldPods tells whether a workload may have pods of an earlier template.
+func HasOldPods(u *unstructured.Unstructured) bool {
+	r := rolloutOf(u)
+	return r.updated < r.total || r.total > 0 && Unobserved(u) != ""
+}
+
 func (r rollout) readiness() Readiness {
 	switch {
 	case r.updated < r.want:

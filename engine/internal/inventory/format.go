@@ -33,7 +33,9 @@ const (
 	// unpackedLimit is far above what the most objects of a graph can take.
 	unpackedLimit = 256 << 20
 
-	idLabel              = "applyset.kubernetes.io/id"
+	// IDLabel is on every ApplySet parent.
+	IDLabel = "applyset.kubernetes.io/id"
+
 	toolingAnnotation    = "applyset.kubernetes.io/tooling"
 	kindsAnnotation      = "applyset.kubernetes.io/contains-group-kinds"
 	namespacesAnnotation = "applyset.kubernetes.io/additional-namespaces"
@@ -65,10 +67,12 @@ type Member struct {
 	CreateOnly    bool `json:"createOnly,omitempty"`
 	// Controlled tells that the object was given a reference to the graph's owner.
 	Controlled bool `json:"controlled,omitempty"`
+	// FromSecret tells that the live object may have fields that were built from a Secret.
+	FromSecret bool `json:"fromSecret,omitempty"`
 	// Claims are those of the workloads that use a create-only Secret. A name
 	// that ends in a dash stands for that prefix and an ordinal.
 	Claims []string `json:"claims,omitempty"`
-	// Users are the kept objects, no longer listed, that name a create-only Secret.
+	// Users are the kept objects, no longer listed, whose pods use the object, or that name a create-only Secret.
 	Users []resource.ID `json:"users,omitempty"`
 	// Shelters are the kept objects that deleting this Namespace, CRD or owner would take along.
 	Shelters []resource.ID `json:"shelters,omitempty"`
@@ -122,8 +126,8 @@ func payload(u *unstructured.Unstructured) string {
 }
 
 func decode(u *unstructured.Unstructured, setID string) (doc document, err error) {
-	if object.Label(u, idLabel) != setID {
-		return doc, fmt.Errorf("it lacks the label %s=%s, so it is not this graph's: choose another name for the graph", idLabel, setID)
+	if object.Label(u, IDLabel) != setID {
+		return doc, fmt.Errorf("it lacks the label %s=%s, so it is not this graph's: choose another name for the graph", IDLabel, setID)
 	}
 	if found := object.Annotation(u, formatAnnotation); found != format {
 		return doc, fmt.Errorf("it has format %q, and this version of stateengine reads format %s: upgrade stateengine", found, format)
@@ -169,7 +173,7 @@ func encode(u *unstructured.Unstructured, doc document, setID string) error {
 	}
 	delete(namespaces, "")
 	delete(namespaces, u.GetNamespace())
-	object.Set(u, setID, "metadata", "labels", idLabel)
+	object.Set(u, setID, "metadata", "labels", IDLabel)
 	for key, value := range map[string]string{
 		formatAnnotation:     format,
 		toolingAnnotation:    "stateengine/v" + format,

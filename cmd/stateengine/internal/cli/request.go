@@ -58,7 +58,7 @@ func (r *request) bindRemoval(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&r.options.AllowDataLoss, "allow-data-loss", false, "Allow deleting claims, volumes, Namespaces, CRDs and whatever owns a claim")
 	flags.BoolVar(&r.allowExec, "allow-exec", false, "Allow the spec's command hooks to run on this machine")
-	flags.BoolVar(&r.options.SkipHooks, "skip-hooks", false, "Run no hooks")
+	flags.BoolVar(&r.options.SkipHooks, "skip-hooks", false, "Run no hooks, not even those that could veto a change")
 	flags.DurationVar(&r.timeout, "timeout", 5*time.Minute, "How long to wait for a node that sets no timeout, and for another run's lock")
 	flags.IntVar(&r.parallelism, "parallelism", 32, "The most nodes to work on at once")
 }
