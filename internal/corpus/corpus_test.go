@@ -62,7 +62,8 @@ var entries = []entry{
 	{name: "podinfo-rendered", namespace: "default", releases: []release{{".", 5}}, hookJobs: []string{"podinfo-pre-install", "podinfo-post-install"}},
 }
 
-// timeout leaves a busy machine the time to store ten large CRDs at once.
+// timeout leaves a busy machine the time to store ten large CRDs at once, and the
+// API server the five minutes that it may take to retry the clean-up of a deleted one.
 const timeout = 10 * time.Minute
 
 var defaults = engine.Options{Timeout: timeout}
