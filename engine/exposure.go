@@ -89,10 +89,15 @@ func (p *pass) warnOfExposure(n *node, d decision, live *unstructured.Unstructur
 	}
 }
 
+// startsRollout tells whether the decision replaces a workload's pods in place.
+func (d decision) startsRollout() bool {
+	return d.action == Update && !reflect.DeepEqual(object.Template(d.live), object.Template(d.after))
+}
+
 // warnOfRollout warns of an ordinary update whose own strategy may leave a Deployment with no pod.
 func warnOfRollout(n *node, d decision) {
 	size := int(object.Size(d.after))
-	if !n.is(object.Deployment) || size == 0 || reflect.DeepEqual(object.Template(d.live), object.Template(d.after)) {
+	if !n.is(object.Deployment) || size == 0 || !d.startsRollout() {
 		return
 	}
 	limit := intstr.Parse(fmt.Sprint(object.Get(d.after, "spec", "strategy", "rollingUpdate", "maxUnavailable")))

@@ -36,6 +36,13 @@ func (p *pass) owns(n *node, live *unstructured.Unstructured) bool {
 	return object.Annotation(live, object.GraphAnnotation) != "" && (metav1.GetControllerOfNoCopy(live) == nil || p.graph.Controls(live))
 }
 
+const takenAwayBy = "no longer this graph's: it belongs to "
+
+// takenAway tells whether a member that has left the graph has become someone else's.
+func (p *pass) takenAway(n *node, live *unstructured.Unstructured) bool {
+	return n.leaving && object.Label(live, object.PartOfLabel) != p.setID
+}
+
 func (p *pass) mayAdopt(n *node, live *unstructured.Unstructured) error {
 	if !p.opts.Adopt && !n.Adopt && (!p.graph.Controls(live) || object.Label(live, object.PartOfLabel) != "") {
 		return fmt.Errorf("%w: it belongs to %s; to take it over, set adopt on its node or pass --adopt", ErrNotOwned, ownerOf(live))

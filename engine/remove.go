@@ -32,8 +32,8 @@ func (p *pass) remove(ctx context.Context, n *node) (progress, error) {
 	case live == nil:
 		n.decision.reason = "already gone"
 		return p.gone(ctx, n)
-	case n.leaving && object.Label(live, object.PartOfLabel) != p.setID:
-		n.decision.reason = "no longer this graph's: it belongs to " + ownerOf(live)
+	case p.takenAway(n, live):
+		n.decision.reason = takenAwayBy + ownerOf(live)
 		return p.keep(ctx, n, live, letGo)
 	case object.Terminating(live):
 		n.decision.action, n.decision.reason = Delete, terminating(live)

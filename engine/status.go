@@ -88,8 +88,8 @@ func (p *pass) inspect(ctx context.Context, n *node) (NodeStatus, error) {
 	switch absent := n.state == resource.Absent && !n.leaving; {
 	case live == nil && absent:
 		status.Phase, status.Message = Ready, "absent"
-	case live != nil && n.leaving && object.Label(live, object.PartOfLabel) != p.setID:
-		status.Message = "no longer this graph's: it belongs to " + ownerOf(live)
+	case live != nil && p.takenAway(n, live):
+		status.Message = takenAwayBy + ownerOf(live)
 	case live == nil && member.Finished != "":
 		status.Phase, status.Message = Ready, "it has run, and is gone"
 	case absent:

@@ -151,7 +151,7 @@ func (p *pass) foresee(ctx context.Context, n *node, live *unstructured.Unstruct
 	}
 	n.share(func(f *facts) {
 		f.live, f.planned = known, d.action
-		f.rolling = object.Serves(n.ID.GroupKind()) && live != nil && (replacesPodsInPlace(n) || object.HasOldPods(live))
+		f.rolling = object.Serves(n.ID.GroupKind()) && live != nil && (d.startsRollout() || object.HasOldPods(live))
 		f.serving = !d.action.writes() && live != nil && n.readiness.Status == object.Ready
 		f.unknown = !f.serving && result.phase != Held && !d.vetoed
 	})

@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -129,12 +127,6 @@ func replacedSizes(old, coming []outlook) (was, will int64) {
 		}
 	}
 	return was, will
-}
-
-// replacesPodsInPlace tells whether a rehearsed update starts a rollout.
-func replacesPodsInPlace(n *node) bool {
-	d := n.decision
-	return d.action == Update && !reflect.DeepEqual(object.Template(d.live), object.Template(cmp.Or(d.after, d.live)))
 }
 
 // reaches tells whether a Service selects a workload's pods, and has a port that leads to them.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,14 +23,12 @@ import (
 // [handler.EnqueueRequestForOwner] it also finds the owner of a member that has
 // no controller reference: a claim, or an object in another namespace or in none.
 func EnqueueOwner(kind schema.GroupKind) handler.EventHandler {
-	prefix := kind.String() + "/"
 	return handler.EnqueueRequestsFromMapFunc(func(_ context.Context, member client.Object) []reconcile.Request {
-		rest, ours := strings.CutPrefix(member.GetAnnotations()[object.OwnerAnnotation], prefix)
-		namespace, name, _ := strings.Cut(rest, "/")
-		if !ours || name == "" {
+		owner := object.ParseKey(member.GetAnnotations()[object.OwnerAnnotation])
+		if owner.GroupKind() != kind || owner.Name == "" {
 			return nil
 		}
-		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: namespace, Name: name}}}
+		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}}}
 	})
 }
 
