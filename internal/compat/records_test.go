@@ -63,7 +63,7 @@ func reconcile(e *testkit.Env, owner *corev1.ConfigMap, build func(*graph.Graph)
 	})
 }
 
-// operatorRecords returns the fixture's inventory, Secret and witness, for an owner.
+// operatorRecords returns the fixture's inventory, Secret and marker, for an owner.
 func operatorRecords(e *testkit.Env, owner *corev1.ConfigMap) (all []*unstructured.Unstructured) {
 	text, err := os.ReadFile("testdata/format1-operator.yaml")
 	e.Must(err)
@@ -108,7 +108,7 @@ func TestTheRecordsOfAnOperatorsStepAreWrittenAndReadAsFormat1(t *testing.T) {
 	}
 	withOutputs := func(g *graph.Graph) {
 		step := register(g)
-		// A kept object has no owner reference, so only the witness shows how the owner is deleted.
+		// A kept object has no owner reference, so only the marker shows how the owner is deleted.
 		g.Add(testkit.ConfigMap("outputs", ""), graph.Keep(), graph.DependsOn(step), graph.Build(func(values graph.Values, outputs *corev1.ConfigMap) error {
 			id, idErr := values.Output(step, "id")
 			token, tokenErr := values.Output(step, "token")
@@ -120,7 +120,7 @@ func TestTheRecordsOfAnOperatorsStepAreWrittenAndReadAsFormat1(t *testing.T) {
 	table.Equal(t, "the stored outputs", object.String(e.Live(testkit.ConfigMap("outputs", "")), "data", "k"), "7 not-a-real-token")
 
 	e.Must(e.Client.Delete(t.Context(), owner, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
-	sandboxtest.Eventually(t, "the garbage collector has orphaned the witness", func() (bool, string) {
+	sandboxtest.Eventually(t, "the garbage collector has orphaned the marker", func() (bool, string) {
 		return !slices.Contains(e.Live(owner).GetFinalizers(), metav1.FinalizerOrphanDependents), ""
 	})
 	reconcile(e, owner, withOutputs)

@@ -108,7 +108,7 @@ func (s SecretOutputs) Save(ctx context.Context, w *cluster.Writer, outputs map[
 func ReleaseOutputs(ctx context.Context, w *cluster.Writer, namespace, setID string) error {
 	left, err := w.List(ctx, cluster.V1(object.Secret), namespace, client.MatchingLabels{hookenv.GraphLabel: setID})
 	for _, live := range left {
-		if _, err := w.Edit(ctx, live, func(u *unstructured.Unstructured) { inventory.SetFinalizer(u, false) }); client.IgnoreNotFound(err) != nil {
+		if err := dropFinalizer(ctx, w, live); err != nil {
 			return err
 		}
 	}
@@ -121,9 +121,13 @@ func (s SecretOutputs) Release(ctx context.Context, w *cluster.Writer, stays boo
 	if live == nil {
 		return s.describe(err)
 	}
-	_, err = w.Edit(ctx, live, func(u *unstructured.Unstructured) { inventory.SetFinalizer(u, false) })
-	if err = client.IgnoreNotFound(err); err == nil && !stays {
+	if err = dropFinalizer(ctx, w, live); err == nil && !stays {
 		err = w.Delete(ctx, live, metav1.DeletePropagationBackground)
 	}
 	return s.describe(err)
+}
+
+func dropFinalizer(ctx context.Context, w *cluster.Writer, live *unstructured.Unstructured) error {
+	_, err := w.Edit(ctx, live, func(u *unstructured.Unstructured) { inventory.SetFinalizer(u, false) })
+	return client.IgnoreNotFound(err)
 }

@@ -38,9 +38,9 @@ func (t Teardown) DeriveTokens(owner types.UID) {
 	t.Of.seed = string(owner)
 }
 
-// Anchor returns a reference to the inventory, or nil if that is not stored. The garbage collector deletes no object that
+// Reference returns a reference to the inventory, or nil if that is not stored. The garbage collector deletes no object that
 // still has an owner, so a member with this reference is left to the teardown when the graph's owner is deleted in the foreground.
-func (t Teardown) Anchor() *metav1.OwnerReference {
+func (t Teardown) Reference() *metav1.OwnerReference {
 	t.Of.mu.Lock()
 	defer t.Of.mu.Unlock()
 	if t.Of.uid == "" {
@@ -49,8 +49,8 @@ func (t Teardown) Anchor() *metav1.OwnerReference {
 	return &metav1.OwnerReference{APIVersion: Kind.Version, Kind: Kind.Kind, Name: t.Of.id.Name, UID: t.Of.uid}
 }
 
-// IsAnchor tells a reference to this inventory, or to one of its name that has been lost.
-func (t Teardown) IsAnchor(ref metav1.OwnerReference) bool {
+// IsReference tells a reference to this inventory, or to one of its name that has been lost.
+func (t Teardown) IsReference(ref metav1.OwnerReference) bool {
 	return ref.Kind == Kind.Kind && ref.Name == t.Of.id.Name
 }
 

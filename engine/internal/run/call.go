@@ -183,7 +183,7 @@ func (c *call) newEnv() (*task.Env, *cluster.Reader) {
 			Recreate: c.opts.Recreate, AllowDataLoss: c.opts.AllowDataLoss, MayLose: c.mayLose, NoPrune: c.opts.NoPrune || c.selection != nil, Destroying: c.destroying, Timeout: c.opts.Timeout,
 			NoDowntime: c.opts.NoDowntime, Drain: c.opts.Drain, LongestWait: longestWait, Now: time.Now,
 			RollingBack: c.opts.RollbackTo > 0, KeepData: c.opts.Undoing && c.destroying, Added: c.opts.Added,
-			CheckCreates: c.checkCreates || c.loaded != "", Reconciling: c.once, Orphaning: orphaning, Anchors: isGuarded(c), ConfirmOwner: c.confirmOwner,
+			CheckCreates: c.checkCreates || c.loaded != "", Reconciling: c.once, Orphaning: orphaning, InventoryOwns: teardownRunsCode(c), ConfirmOwner: c.confirmOwner,
 		},
 		Graph: c.graph, Inventory: c.inventory, NamespaceMissing: c.namespaceMissing,
 		Data: &retain.Data{Objects: reader, SetID: setID}, Graphs: &retain.Graphs{Objects: reader, SetID: setID}, Usage: &retain.Usage{Objects: reader},

@@ -118,7 +118,7 @@ func (e *execution) enlist() {
 			e.inventory.Drop(m.ID)
 		}
 		e.inventory.Claim(e.graph.OwnerName())
-		inventory.Teardown{Of: e.inventory}.SetGuarded(isGuarded(e.call))
+		inventory.Teardown{Of: e.inventory}.SetGuarded(teardownRunsCode(e.call))
 		releases{e.call}.begin(e.planned.graph)
 	}
 }

@@ -31,8 +31,8 @@ type memory struct {
 	repairs  task.Repairs
 	// granted are the permissions that the last pass needed, and had.
 	granted map[rbac.Permission]bool
-	// These are the UIDs of the owner for which the witness is known to exist, and of the one whose graph is torn down.
-	witnessed, tornDown types.UID
+	// These are the UIDs of the owner for which the marker is known to exist, and of the one whose graph is torn down.
+	marked, tornDown types.UID
 	// unstored is the inventory of a teardown whose namespace takes no new object.
 	unstored *inventory.Inventory
 	// idle is the last pass, if it had nothing to do.

@@ -144,7 +144,7 @@ func (rc *reconciler) try(ctx context.Context) (_ *round, err error) {
 			err = teardown{rc}.store(ctx)
 		}
 	} else {
-		err = teardown{rc}.keepWitness(ctx)
+		err = teardown{rc}.keepMarker(ctx)
 	}
 	if err != nil {
 		return nil, err

@@ -66,7 +66,7 @@ func (d decider) decideCreate() {
 func (d decider) setBody(from *unstructured.Unstructured) {
 	d.Body = desired.Body(d.Want, from, d.carried)
 	d.env.Ownership.Mark(d.node.Vertex, d.Body, from, d.Want.Fingerprint)
-	references{d.visit}.anchor(d.Body)
+	references{d.visit}.add(d.Body)
 	d.After = d.Body
 }
 

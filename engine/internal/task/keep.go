@@ -21,7 +21,7 @@ func (v removalVisit) keep(terms retain.Terms) []stage.Stage {
 		v.task.prune.Keep(v.candidate(), terms)
 		stages, v.Lingers = append(stages, v.protect(terms)...), !terms.DropsEntry()
 	} else if terms == retain.Ceded {
-		stages = append(stages, references{v.visit}.unanchoring()...)
+		stages = append(stages, references{v.visit}.removalIfInventoryOwns()...)
 	}
 	switch terms {
 	case retain.ForNow:

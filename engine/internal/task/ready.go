@@ -37,7 +37,7 @@ func (v *objectVisit) afterWrite(ctx context.Context) (stages []stage.Stage, err
 		if !v.node.Managed() && v.env.Ownership.MustOutliveOwner(v.node.Vertex, v.current) {
 			stages = append(stages, references{v.visit}.removal()...)
 		} else {
-			stages = append(stages, references{v.visit}.anchoring()...)
+			stages = append(stages, references{v.visit}.addition()...)
 		}
 	}
 	ofKind, err := v.task.rules.afterWrite(ctx, v)

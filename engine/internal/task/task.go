@@ -61,8 +61,8 @@ type Options struct {
 	Reconciling, Orphaning bool
 	// ConfirmOwner, which only Reconcile sets, fails if the owner has changed or is being deleted.
 	ConfirmOwner func(context.Context) error
-	// Anchors tells that the members which the owner controls get a reference to the inventory too.
-	Anchors bool
+	// InventoryOwns tells that the members which the owner controls get a reference to the inventory too.
+	InventoryOwns bool
 	// RollingBack tells a rollback, and KeepData a run in which no permission to lose data counts.
 	RollingBack, KeepData bool
 	// Added is nil unless the run undoes a failure. Then it has the objects that the failed runs created, and nothing else is pruned.

@@ -130,7 +130,7 @@ func (v *objectVisit) sending(name string, send func(context.Context, *cluster.W
 		}
 		if (references{v.visit}).lackedBy(body) != nil {
 			body = body.DeepCopy()
-			references{v.visit}.anchor(body) // The inventory has only just been created.
+			references{v.visit}.add(body) // The inventory has only just been created.
 		}
 		live, err := send(ctx, w, body)
 		if err != nil {

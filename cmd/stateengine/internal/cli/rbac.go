@@ -24,7 +24,7 @@ import (
 )
 
 func newRBAC(g *globals) *cobra.Command {
-	r := &request{globals: g, allowExec: true} // no command runs
+	r := &request{globals: g}
 	var purpose string
 	var historyMax int
 	var discover bool
@@ -49,7 +49,7 @@ them to the account that plans or applies. It needs no cluster.`,
 			return r.showRoles(cmd.Context(), purpose, rbac.Options{Apply: purpose == "apply", History: historyMax > 0})
 		},
 	}
-	r.bindInput(cmd)
+	r.bindInputWithoutExec(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&purpose, "for", "apply", "What the account does: plan, or apply, which includes plan and destroy")
 	flags.IntVar(&historyMax, "history-max", 10, "As for apply; with 0 the account needs no Secrets for the history")

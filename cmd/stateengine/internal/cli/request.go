@@ -66,6 +66,13 @@ func (r *request) bindInput(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("name", cobra.NoFileCompletions)
 }
 
+// bindInputWithoutExec is bindInput for a command that runs none of a spec's commands, and so accepts a spec that has them.
+func (r *request) bindInputWithoutExec(cmd *cobra.Command) {
+	r.bindInput(cmd)
+	r.allowExec = true
+	cmd.Flags().Bool("allow-exec", false, "Accepted so that the arguments of apply fit; none of the spec's commands runs")
+}
+
 // bindRemoval adds the flags that apply and destroy share.
 func (r *request) bindRemoval(cmd *cobra.Command) {
 	flags := cmd.Flags()

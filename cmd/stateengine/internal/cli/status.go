@@ -11,7 +11,7 @@ import (
 )
 
 func newStatus(g *globals) *cobra.Command {
-	r := &request{globals: g, history: defaultHistory, allowExec: true, readOnly: true} // no command runs
+	r := &request{globals: g, history: defaultHistory, readOnly: true}
 	var detailed bool
 	cmd := &cobra.Command{
 		Use:   "status --name NAME",
@@ -51,7 +51,7 @@ how the last run ended. It shows drift from the graph's files if it is given tho
 			return err
 		},
 	}
-	r.bindInput(cmd)
+	r.bindInputWithoutExec(cmd)
 	r.format.bind(cmd, formatText, formatJSON)
 	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "Exit with 2 unless the graph is installed, ready and in sync, and its last run did not fail")
 	return cmd

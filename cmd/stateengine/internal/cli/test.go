@@ -11,7 +11,7 @@ import (
 )
 
 func newTest(g *globals) *cobra.Command {
-	r := &request{globals: g, allowExec: true, parallelism: 1} // no command runs
+	r := &request{globals: g, parallelism: 1}
 	cmd := &cobra.Command{
 		Use:   "test -f FILE",
 		Short: "Run the test hooks of a chart or manifests that have been applied",
@@ -24,7 +24,7 @@ by weight and then by name, until one fails. Give it the same input as apply.`,
   stateengine test -f manifests/ --name shop -n shop --timeout 2m`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return r.test(cmd.Context()) },
 	}
-	r.bindInput(cmd)
+	r.bindInputWithoutExec(cmd)
 	r.format.bind(cmd, formatText, formatJSON)
 	cmd.Flags().DurationVar(&r.timeout, "timeout", 5*time.Minute, "How long to wait for each test, and for another run's lock")
 	cmd.Flags().BoolVar(&r.options.Adopt, "adopt", false, "Take over the objects of tests that Helm has left")

@@ -24,7 +24,7 @@ type validation struct {
 }
 
 func newValidate(g *globals) *cobra.Command {
-	r := &request{globals: g, allowExec: true, noCluster: true} // no command runs
+	r := &request{globals: g, noCluster: true}
 	var schema bool
 	cmd := &cobra.Command{
 		Use:   "validate -f FILE",
@@ -55,7 +55,7 @@ Whether the server accepts the objects is for plan to tell.`,
 			return show(fmt.Sprintf("Graph %s/%s is valid: %s.\n", v.Namespace, v.Graph, render.Count(v.Objects, "object")))
 		},
 	}
-	r.bindInput(cmd)
+	r.bindInputWithoutExec(cmd)
 	r.format.bind(cmd, formatText, formatJSON)
 	cmd.Flags().BoolVar(&r.options.AllowEmpty, "allow-empty", false, "Allow a graph with no objects")
 	cmd.Flags().BoolVar(&schema, "schema", false, "Print the JSON Schema of a graph spec")

@@ -162,6 +162,16 @@ func TestASummaryOfAThousandNodesIsShortAndShowsTheFailure(t *testing.T) {
 	}
 }
 
+func TestASummaryDoesNotCountAnUnfinishedRecreateAsDone(t *testing.T) {
+	node := func(name string, phase engine.Phase) engine.NodeResult {
+		return engine.NodeResult{Node: name, Object: resource.ID{Kind: "Job", Name: name}, Action: engine.Recreate, Phase: phase}
+	}
+	out := Style{}.Summary(&engine.Result{Nodes: []engine.NodeResult{node("a", engine.Ready), node("b", engine.Failed)}}, time.Second)
+	if !strings.HasSuffix(out, ": 1 recreated, 1 recreate begun; 1 not done.\n") {
+		t.Error(out)
+	}
+}
+
 func TestALargePlanStaysReviewable(t *testing.T) {
 	fields := slices.Repeat([]resource.FieldChange{{Path: "spec.field", After: strings.Repeat("1", 1000)}}, 30)
 	update := engine.Change{Node: "big", Object: resource.ID{Kind: "Role", Name: "big"}, Action: engine.Update, Diff: fields, Warnings: []string{"mind this"}}

@@ -125,7 +125,7 @@ func (s Style) list(rows []string) string {
 
 func outcomes(result *engine.Result) string {
 	counts := map[engine.Action]int{}
-	unfinished, hooksRan := 0, false
+	unfinished, halfRecreated, hooksRan := 0, 0, false
 	for _, n := range result.Nodes {
 		if n.Object == (resource.ID{}) {
 			hooksRan = hooksRan || Acts(n.Action)
@@ -135,7 +135,10 @@ func outcomes(result *engine.Result) string {
 		if !finished {
 			unfinished++
 		}
-		if finished || Acts(n.Action) {
+		switch {
+		case !finished && n.Action == engine.Recreate:
+			halfRecreated++ // The new object may not even exist.
+		case finished || Acts(n.Action):
 			counts[n.Action]++
 		}
 	}
@@ -144,6 +147,9 @@ func outcomes(result *engine.Result) string {
 		if counts[action] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[action], looks[action].done))
 		}
+	}
+	if halfRecreated > 0 {
+		parts = append(parts, Count(halfRecreated, "recreate")+" begun")
 	}
 	if hooksRan {
 		parts = append(parts, "changed hooks run")

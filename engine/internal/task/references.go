@@ -21,34 +21,34 @@ func (r references) teardown() inventory.Teardown { return inventory.Teardown{Of
 
 // lackedBy returns the reference to the inventory, if u should have it and does not.
 func (r references) lackedBy(u *unstructured.Unstructured) *metav1.OwnerReference {
-	if !r.env.Anchors || u.GetNamespace() != r.env.Namespace || !r.env.Controls(u) {
+	if !r.env.InventoryOwns || u.GetNamespace() != r.env.Namespace || !r.env.Controls(u) {
 		return nil
 	}
-	anchor := r.teardown().Anchor()
-	if anchor == nil || slices.Contains(u.GetOwnerReferences(), *anchor) {
+	ref := r.teardown().Reference()
+	if ref == nil || slices.Contains(u.GetOwnerReferences(), *ref) {
 		return nil
 	}
-	return anchor
+	return ref
 }
 
-// anchor gives u the reference to the inventory, in place, if it should have one.
-func (r references) anchor(u *unstructured.Unstructured) {
-	if anchor := r.lackedBy(u); anchor != nil {
-		u.SetOwnerReferences(append(slices.DeleteFunc(u.GetOwnerReferences(), r.teardown().IsAnchor), *anchor))
+// add gives u the reference to the inventory, in place, if it should have one.
+func (r references) add(u *unstructured.Unstructured) {
+	if ref := r.lackedBy(u); ref != nil {
+		u.SetOwnerReferences(append(slices.DeleteFunc(u.GetOwnerReferences(), r.teardown().IsReference), *ref))
 	}
 }
 
 // isOurs tells a reference that the engine has made.
 func (r references) isOurs(ref metav1.OwnerReference) bool {
-	return r.teardown().IsAnchor(ref) || r.env.Owner != nil && ref.UID == r.env.Owner.GetUID()
+	return r.teardown().IsReference(ref) || r.env.Owner != nil && ref.UID == r.env.Owner.GetUID()
 }
 
-// anchoring returns the stage that anchors an object which needs no other write, or none.
-func (r references) anchoring() []stage.Stage {
+// addition returns the stage that gives the reference to an object which needs no other write, or none.
+func (r references) addition() []stage.Stage {
 	if r.lackedBy(r.current) == nil || !r.owns(r.current) {
 		return nil
 	}
-	return []stage.Stage{r.editing("make the inventory one of its owners, so that only the teardown deletes it", r.anchor)}
+	return []stage.Stage{r.editing("make the inventory one of its owners, so that only the teardown deletes it", r.add)}
 }
 
 // removal returns the stage that removes the references, or none if the object has neither.
@@ -61,9 +61,9 @@ func (r references) removal() []stage.Stage {
 	})}
 }
 
-// unanchoring is removal for an object that has become someone else's, and that must not go with the inventory.
-func (r references) unanchoring() []stage.Stage {
-	if !slices.ContainsFunc(r.current.GetOwnerReferences(), r.teardown().IsAnchor) {
+// removalIfInventoryOwns is removal for an object that has become someone else's, and that must not go with the inventory.
+func (r references) removalIfInventoryOwns() []stage.Stage {
+	if !slices.ContainsFunc(r.current.GetOwnerReferences(), r.teardown().IsReference) {
 		return nil
 	}
 	return r.removal()
