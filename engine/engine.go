@@ -128,8 +128,12 @@ func NewForConfig(config *rest.Config, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
+	mapper, err := cluster.NewMapper(config, httpClient)
+	if err != nil {
+		return nil, fmt.Errorf("making a client: %w", err)
+	}
 	// Left to itself the client would print a complaint that no global logger is set.
-	c, err := client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Log: logr.New(crlog.NullLogSink{})})
+	c, err := client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Mapper: mapper, Log: logr.New(crlog.NullLogSink{})})
 	if err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
