@@ -3,15 +3,18 @@ package operator_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/table"
+	"github.com/stateengine/stateengine/internal/testkit"
 	"github.com/stateengine/stateengine/resource"
 	"github.com/stateengine/stateengine/steps"
 )
@@ -120,19 +123,82 @@ func TestAStepIsFinalizedAfterTheInventoryWasLost(t *testing.T) {
 	}
 }
 
-func TestTheSecretOfAForgottenStepDoesNotHoldItsNamespace(t *testing.T) {
+func TestAStepThatIsLeftOutAfterTheInventoryWasLostIsReportedAndHoldsNothing(t *testing.T) {
+	for name, c := range map[string]struct{ passBetween, withNamespace bool }{
+		"owner": {}, "a pass, then the owner": {true, false}, "namespace": {false, true}, "a pass, then the namespace": {true, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			r.restartUntil(func(g *graph.Graph) { g.Step("login", credential{}) })
+			r.loseInventory()
+			without := func(g *graph.Graph) { g.Add(r.configMap("a", "a")) }
+			wantReported := func() {
+				t.Helper()
+				result, err := r.restarting(without)
+				r.check(err)
+				if !slices.ContainsFunc(result.Nodes, func(n engine.NodeResult) bool { return n.Object.Name == "login" && n.Action == engine.Keep }) {
+					t.Errorf("the step is not reported: %+v", result.Nodes)
+				}
+			}
+			if c.passBetween {
+				wantReported()
+			}
+			if c.withNamespace {
+				r.deleteNamespace()
+				r.eventually("the members are gone", func() bool { return r.value("a") == "" })
+			} else {
+				r.check(r.admin.Delete(t.Context(), r.owner))
+			}
+			wantReported()
+			r.restartUntil(without, func() bool { return !r.has(r.owner) })
+			var secrets corev1.SecretList
+			r.check(r.admin.List(t.Context(), &secrets, client.InNamespace(r.namespace)))
+			if !c.withNamespace && len(secrets.Items) != 1 || len(secrets.Items) > 0 && len(secrets.Items[0].Finalizers) > 0 {
+				t.Errorf("want the Secret to stay unless its namespace goes, with no finalizer, got %v", secrets.Items)
+			}
+		})
+	}
+}
+
+func TestANewOwnerFindsTheSensitiveOutputsWithoutTheInventory(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.restartUntil(func(g *graph.Graph) { g.Step("login", credential{}) })
+	var finalized []string
+	add := func(g *graph.Graph) { g.Step("login", credential{&finalized}) }
+	r.restartUntil(add)
+	r.check(r.admin.Delete(t.Context(), r.owner, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	r.restartUntil(add, func() bool { return !r.has(r.owner) })
 	r.loseInventory()
-	without := func(g *graph.Graph) { g.Add(r.configMap("a", "a")) }
-	r.restartUntil(without)
-	r.check(r.admin.Delete(t.Context(), r.owner))
-	r.restartUntil(without, func() bool { return !r.has(r.owner) })
-	var secrets corev1.SecretList
-	r.check(r.admin.List(t.Context(), &secrets, client.InNamespace(r.namespace)))
-	if len(secrets.Items) != 1 || len(secrets.Items[0].Finalizers) > 0 {
-		t.Errorf("want one Secret with no finalizer, got %v", secrets.Items)
+	r.owner.ObjectMeta = r.named(r.owner.Name)
+	r.check(r.admin.Create(t.Context(), r.owner))
+	r.restartUntil(func(g *graph.Graph) {
+		g.Step("login", credential{&finalized}, graph.State(resource.Absent))
+		g.Step("never-ran", credential{&finalized}, graph.State(resource.Absent))
+	})
+	table.Equal(t, "what was finalized", finalized, []string{"a-long-token"})
+}
+
+func TestAPasswordWhoseUsersAreForgottenStaysWhileAClaimDoes(t *testing.T) {
+	for name, hasClaim := range map[string]bool{"with a PVC": true, "with none": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			add := func(g *graph.Graph) {
+				g.Add(&corev1.Secret{ObjectMeta: r.named("password")}, graph.Generate("key", nil))
+			}
+			r.restartUntil(add)
+			if hasClaim {
+				claim := testkit.Claim("data-db-0", "1Gi")
+				claim.Namespace = r.namespace
+				r.check(r.admin.Create(t.Context(), claim))
+			}
+			r.loseInventory()
+			r.restartUntil(add)
+			r.check(r.admin.Delete(t.Context(), r.owner))
+			r.restartUntil(add, func() bool { return !r.has(r.owner) })
+			table.Equal(t, "the password stays", r.has(&corev1.Secret{ObjectMeta: r.named("password")}), hasClaim)
+		})
 	}
 }
 

@@ -74,7 +74,7 @@ func exported(t *testing.T) (lines []string) {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && path != "." && (strings.HasPrefix(entry.Name(), ".") || slices.Contains([]string{"internal", "testdata", "cmd", "examples"}, entry.Name())):
+		case entry.IsDir() && path != "." && (strings.ContainsAny(entry.Name()[:1], "._") || slices.Contains([]string{"internal", "testdata", "cmd", "examples"}, entry.Name())):
 			return fs.SkipDir
 		case strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go"):
 			source, err := os.ReadFile(filepath.Join(root, path))

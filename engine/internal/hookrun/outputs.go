@@ -15,7 +15,6 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/ownership"
-	"github.com/stateengine/stateengine/internal/apierror"
 	"github.com/stateengine/stateengine/internal/hookenv"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
@@ -104,15 +103,15 @@ func (s SecretOutputs) Save(ctx context.Context, w *cluster.Writer, outputs map[
 	return s.describe(err)
 }
 
-// ReleaseOutputs takes the finalizer off any Secret of the graph that still has it, such as that of a step which neither the graph nor its inventory knows any more.
-func ReleaseOutputs(ctx context.Context, w *cluster.Writer, namespace, setID string) error {
-	left, err := w.List(ctx, cluster.V1(object.Secret), namespace, client.MatchingLabels{hookenv.GraphLabel: setID})
-	for _, live := range left {
-		if err := dropFinalizer(ctx, w, live); err != nil {
-			return err
+// StepsWithSecrets returns the ids of a graph's steps that have a Secret.
+func StepsWithSecrets(ctx context.Context, r *cluster.Reader, namespace, setID string) (steps []string, _ error) {
+	secrets, err := r.Search(ctx, object.Secret, namespace, hookenv.GraphLabel+"="+setID)
+	for _, secret := range secrets {
+		if step := secret.Annotations[stepAnnotation]; step != "" {
+			steps = append(steps, step)
 		}
 	}
-	return apierror.IgnoreForbidden(err)
+	return steps, err
 }
 
 // Release takes away the Secret's finalizer, and deletes the Secret unless it is to stay.
@@ -121,13 +120,9 @@ func (s SecretOutputs) Release(ctx context.Context, w *cluster.Writer, stays boo
 	if live == nil {
 		return s.describe(err)
 	}
-	if err = dropFinalizer(ctx, w, live); err == nil && !stays {
+	_, err = w.Edit(ctx, live, func(u *unstructured.Unstructured) { inventory.SetFinalizer(u, false) })
+	if err = client.IgnoreNotFound(err); err == nil && !stays {
 		err = w.Delete(ctx, live, metav1.DeletePropagationBackground)
 	}
 	return s.describe(err)
-}
-
-func dropFinalizer(ctx context.Context, w *cluster.Writer, live *unstructured.Unstructured) error {
-	_, err := w.Edit(ctx, live, func(u *unstructured.Unstructured) { inventory.SetFinalizer(u, false) })
-	return client.IgnoreNotFound(err)
 }

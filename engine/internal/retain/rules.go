@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/inventory"
+	"github.com/stateengine/stateengine/internal/apierror"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
@@ -193,19 +194,27 @@ func (p *Prune) unlocksData(ctx context.Context, secret inventory.Member) (strin
 			return fmt.Sprintf(usedByKept, kept.ID), nil
 		}
 	}
-	if reason, err := p.firstExisting(ctx, usedByKept, secret.Users); reason != "" || err != nil || len(secret.Claims) == 0 {
+	if reason, err := p.firstExisting(ctx, usedByKept, secret.Users); reason != "" || err != nil || len(secret.Claims) == 0 && !secret.Adopted {
 		return reason, err
 	}
+	var doubt string
 	claims, err := p.Objects.ListOnce(ctx, object.Claim.WithVersion("v1"), secret.Namespace)
 	for _, claim := range claims {
 		id := object.IDOf(claim)
 		_, leaves := p.Leaving[id]
 		pruned := leaves && !staying[id]
-		if !pruned && !object.Terminating(claim) && namesClaim(secret.Claims, id.Name) {
+		switch {
+		case pruned || object.Terminating(claim):
+		case namesClaim(secret.Claims, id.Name):
 			return fmt.Sprintf("the workload that used it left its data in %s", id), nil
+		case secret.Adopted && doubt == "":
+			doubt = fmt.Sprintf("it is older than its entry in the inventory, so a workload that used it before may have left its data in %s", id)
 		}
 	}
-	return "", err
+	if len(secret.Claims) == 0 {
+		err = apierror.IgnoreForbidden(err) // Only a graph with PVCs has to be allowed to list them.
+	}
+	return doubt, err
 }
 
 // SpecStrings returns every string in the spec of live. A custom resource may name a Secret in any field.

@@ -41,6 +41,12 @@ func (c *call) load(ctx context.Context, anyOwner bool) error {
 		}
 	}
 	releases{c}.inherit()
+	if c.loaded == "" {
+		env, reader := c.newEnv()
+		if err := c.retry(ctx, func() error { return task.RecoverOutputs(ctx, env, reader) }); err != nil {
+			return err
+		}
+	}
 	var prefetching sync.WaitGroup
 	defer prefetching.Wait()
 	if c.memory == nil || c.memory.cache == nil {

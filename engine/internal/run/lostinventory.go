@@ -37,7 +37,7 @@ func (t teardown) recoverMembers(ctx context.Context) error {
 // recoverLeaving lists anew what the graph can switch off, if the inventory was lost while the owner lives.
 // The pass lists only what is wanted, and so would leave the rest for ever. The marker shows that there was an inventory.
 func (t teardown) recoverLeaving(ctx context.Context) error {
-	if !teardownRunsCode(t.call) {
+	if t.graph.Owner == nil || t.graph.Owner.GetUID() == "" || t.opts.Offline {
 		return nil
 	}
 	if seen, err := t.view.View.Get(ctx, inventory.Kind, t.markerID()); err != nil || !t.refersToOwner(seen.Object) {
@@ -54,10 +54,10 @@ func (t teardown) recoverLeaving(ctx context.Context) error {
 // relist recovers the record of each step, and calls found for each chosen node whose object is the graph's or is missing.
 func (t teardown) relist(ctx context.Context, chosen func(*model.Vertex) bool, found func(*task.Env, *model.Vertex, *unstructured.Unstructured)) error {
 	env, reader := t.newEnv()
+	if err := task.RecoverSteps(ctx, env, reader); err != nil {
+		return err
+	}
 	for _, v := range slices.Concat(t.graph.Vertices, t.graph.Excluded) {
-		if err := task.RecoverStep(ctx, env, reader, v); err != nil {
-			return v.Blame(err)
-		}
 		if v.NoObject || !chosen(v) {
 			continue
 		}

@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
-	"github.com/stateengine/stateengine/engine/internal/hookrun"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/internal/apierror"
@@ -100,9 +99,7 @@ func (t teardown) finish(ctx context.Context) error {
 	marker, err := t.view.View.Confirmed(ctx, inventory.Kind, t.markerID())
 	if err == nil && object.Label(marker, hookenv.GraphLabel) == t.graph.Ownership.SetID {
 		w := cluster.NewWriter(t.view, nil).With(cluster.TemporaryObjects(object.ConfigMap, t.graph.Namespace))
-		if err = hookrun.ReleaseOutputs(ctx, w, t.graph.Namespace, t.graph.Ownership.SetID); err == nil {
-			err = w.Delete(ctx, marker, metav1.DeletePropagationBackground)
-		}
+		err = w.Delete(ctx, marker, metav1.DeletePropagationBackground)
 	}
 	if err == nil {
 		// The garbage collector may be removing its own finalizer just now.

@@ -14,9 +14,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/retain"
 	"github.com/stateengine/stateengine/engine/internal/stage"
-	"github.com/stateengine/stateengine/internal/apierror"
 	"github.com/stateengine/stateengine/internal/model"
-	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 	"github.com/stateengine/stateengine/steps"
 )
@@ -245,16 +243,6 @@ func (v *stepVisit) keep(reason string, staysListed bool) []stage.Stage {
 		end.Name = "forget it"
 	}
 	return []stage.Stage{end}
-}
-
-// RecoverStep gives v, if it is a step, the record that it may have had in an inventory which was lost.
-func RecoverStep(ctx context.Context, env *Env, r *cluster.Reader, v *model.Vertex) error {
-	if v.Step == nil || v.Step.Value == nil {
-		return nil
-	}
-	secret, err := r.View.Confirmed(ctx, cluster.V1(object.Secret), hookrun.SecretOutputsOf(env.Hooks, v.Name).ID)
-	inventory.Steps{Of: env.Inventory}.Edit(v.Name, func(record *inventory.Step) { record.Rank, record.HasSecret = v.Rank, secret != nil })
-	return apierror.IgnoreForbidden(err) // Whoever may not read Secrets has stored none.
 }
 
 // LeavingSteps returns a vertex for each step in the inventory that wanted turns down.
