@@ -41,6 +41,9 @@ func (a *Account) Allows(ctx context.Context, p rbac.Permission) bool {
 		a.ask(ctx, p.ForAnyName()) || a.ask(ctx, p)
 }
 
+// Prefetch makes the review with which Allows begins.
+func (a *Account) Prefetch(ctx context.Context) { a.rulesIn(ctx, noNamespace) }
+
 func (a *Account) rulesIn(ctx context.Context, namespace string) []rbacv1.PolicyRule {
 	rules, asked := a.rules[namespace]
 	if asked {

@@ -107,8 +107,9 @@ func (a *applier) try(ctx context.Context, again bool) (*round, error) {
 		return a.planned, err
 	}
 	recorder := &recorder{applier: a}
+	defer recorder.asking.Wait()
 	if again || recorder.isDue() || slices.ContainsFunc(a.planned.nodes(), func(n *node) bool { return n.Snapshot().Decision.Action.Writes() }) {
-		if r, err := a.lockAndConfirm(ctx); err != nil {
+		if r, err := a.lockAndConfirm(ctx, recorder); err != nil {
 			return cmp.Or(r, a.planned), err
 		}
 	}
@@ -133,11 +134,14 @@ func (a *applier) try(ctx context.Context, again bool) (*round, error) {
 
 // planAndApprove makes the plan. If that cannot succeed, the run goes on only to finish handovers, which nothing blocks.
 func (a *applier) planAndApprove(ctx context.Context) (err error) {
+	if a.account = nil; a.lease == nil && !a.opts.Offline {
+		a.account = a.reader.Account()
+	}
 	a.planned, err = a.plan(ctx)
 	if err = cmp.Or(a.watch.checkCurrent(a.call), err); err != nil {
 		return err
 	}
-	if a.lease == nil {
+	if a.account != nil {
 		if err := checkPermissions(ctx, a.planned); err != nil {
 			return err
 		}
@@ -166,7 +170,7 @@ func (a *applier) planAndApprove(ctx context.Context) (err error) {
 }
 
 // lockAndConfirm takes the lock, and makes sure of a plan that no other run can have outdated.
-func (a *applier) lockAndConfirm(ctx context.Context) (*round, error) {
+func (a *applier) lockAndConfirm(ctx context.Context, recorder *recorder) (*round, error) {
 	if a.namespaceMissing {
 		if r, err := a.createNamespace(ctx); err != nil {
 			return r, err
@@ -174,6 +178,9 @@ func (a *applier) lockAndConfirm(ctx context.Context) (*round, error) {
 	}
 	if err := a.lock(ctx); err != nil {
 		return nil, err
+	}
+	if recorder.isDue() {
+		recorder.ask(ctx)
 	}
 	if a.loaded == "" || !a.unblocked.IsZero() {
 		// Any run that wrote meanwhile began by writing the inventory.

@@ -49,6 +49,9 @@ type call struct {
 	sources   model.Sources
 	selection selection
 
+	// account is set if the plan's permissions are going to be checked.
+	account *cluster.Account
+
 	// These are set by load.
 	view      *cluster.Reader
 	inventory *inventory.Inventory

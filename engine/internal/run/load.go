@@ -54,6 +54,10 @@ func (c *call) load(ctx context.Context, anyOwner bool) error {
 			c.view.View.Prefetch(ctx, c.wanted(), c.graph.Ownership.SetID, c.loaded != "", c.opts.Parallelism)
 		})
 	}
+	if c.account != nil && c.loaded == "" && !c.destroying {
+		// A first install is sure to write.
+		prefetching.Go(func() { c.account.Prefetch(ctx) })
+	}
 	switch own := c.graph.ByID[c.graph.NamespaceID()]; {
 	case c.destroying:
 	case c.loaded == "":
@@ -131,10 +135,9 @@ func (c *call) wanted() map[schema.GroupVersionKind][]resource.ID {
 			wanted[v.GVK] = append(wanted[v.GVK], v.ID)
 		}
 	}
-	for _, m := range c.inventory.Members() {
-		if gvk := m.GroupKind().WithVersion(m.Version); c.graph.ByID[m.ID] == nil || c.destroying {
-			wanted[gvk] = append(wanted[gvk], m.ID)
-		}
+	for _, m := range c.inventory.Matching(func(m inventory.Member) bool { return c.graph.ByID[m.ID] == nil || c.destroying }) {
+		gvk := m.GroupKind().WithVersion(m.Version)
+		wanted[gvk] = append(wanted[gvk], m.ID)
 	}
 	return wanted
 }

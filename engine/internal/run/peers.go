@@ -142,10 +142,12 @@ func (c *call) prunePass(graph *pass, chosen func(resource.ID) bool) *pass {
 		return p
 	}
 	hookObjects := c.graph.HookObjects()
-	leaving := retain.InOrder(c.graph.Compiled, slices.DeleteFunc(c.inventory.Members(), func(m inventory.Member) bool {
-		n := graph.byID[m.ID]
+	mayLeave := func(m inventory.Member) bool {
+		return graph.byID[m.ID] == nil || graph.byID[m.ID].Snapshot().Decision.Excluded
+	}
+	leaving := retain.InOrder(c.graph.Compiled, slices.DeleteFunc(c.inventory.Matching(mayLeave), func(m inventory.Member) bool {
 		isHooks := !c.destroying && slices.ContainsFunc(hookObjects, func(u *unstructured.Unstructured) bool { return c.graph.Names(u, m.ID) })
-		wanted := isHooks || n == nil && c.graph.UnderOtherScope(m.ID) != nil && !c.destroying || n != nil && !n.Snapshot().Decision.Excluded
+		wanted := isHooks || graph.byID[m.ID] == nil && c.graph.UnderOtherScope(m.ID) != nil && !c.destroying
 		return wanted || !chosen(m.ID)
 	}))
 	var prune *retain.Prune

@@ -68,7 +68,7 @@ func newAudit(planned *round, account *cluster.Account) *audit {
 // If the plan was itself denied a request, it is made again by prediction, to see what would come after that.
 func checkPermissions(ctx context.Context, planned *round) error {
 	matters := func(n *node) bool { return n.Snapshot().Err != nil || hasWork(n.Snapshot()) }
-	if planned.opts.Offline || !slices.ContainsFunc(planned.nodes(), matters) {
+	if !slices.ContainsFunc(planned.nodes(), matters) {
 		return nil
 	}
 	// To refuse the whole run would leave a handover half done.
@@ -76,10 +76,10 @@ func checkPermissions(ctx context.Context, planned *round) error {
 		refuseUnpermitted(ctx, planned, nil)
 		return nil
 	}
-	account := planned.reader.Account()
+	account := planned.account
 	if slices.ContainsFunc(planned.failures(), rbac.IsDenied) {
 		again := *planned.call
-		again.Client = predicting(planned.Client)
+		again.Client, again.account = predicting(planned.Client), nil
 		if predicted, err := again.plan(ctx); err == nil {
 			planned = predicted
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,11 +31,17 @@ type recorder struct {
 	*applier
 	// draft is nil unless the run has begun a revision.
 	draft   *history.Draft
-	earlier history.Listing
 	content history.Content
 	digest  string
 	// postponed tells that the draft could not be stored before the run.
 	postponed bool
+
+	// The fields below asking are set once it is done.
+	asked   bool
+	asking  sync.WaitGroup
+	earlier history.Listing
+	listErr error
+	user    string
 }
 
 func storeOf(c *call) history.Store {
@@ -85,32 +92,46 @@ func hasUnknownValues(n *node) bool {
 	return d.Undecided || d.Want != nil && d.Want.Unknown
 }
 
+// ask begins to read the earlier revisions and the user's name, unless it has begun. The run holds the lock.
+func (rec *recorder) ask(ctx context.Context) {
+	if rec.asked {
+		return
+	}
+	rec.asked = true
+	store, w := storeOf(rec.call), cluster.NewWriter(rec.reader, nil)
+	rec.asking.Go(func() { rec.user = whoIs(ctx, w) })
+	rec.asking.Go(func() {
+		rec.listErr = rec.briefly(ctx, func() (err error) {
+			rec.earlier, err = store.List(ctx, w.Reader)
+			return err
+		})
+	})
+}
+
 // begin stores the revision as it is planned. The run holds the lock, and has listed the objects that it is going to make.
 func (rec *recorder) begin(ctx context.Context, w *cluster.Writer) error {
 	runs, store := inventory.Runs{Of: rec.inventory}, storeOf(rec.call)
-	err := rec.briefly(ctx, func() (err error) {
-		rec.earlier, err = store.List(ctx, w.Reader)
-		return err
-	})
-	if err != nil {
-		return rec.giveUp(ctx, err)
-	}
 	draft := &history.Draft{Store: store, Header: history.Header{
-		Number: rec.earlier.Newest() + 1, Time: time.Now().UTC().Truncate(time.Second), User: whoIs(ctx, w),
-		Text: clip(rec.secrets.Text(rec.opts.Revision), 1<<10), Outcome: inventory.Unfinished,
+		Time: time.Now().UTC().Truncate(time.Second), Text: clip(rec.secrets.Text(rec.opts.Revision), 1<<10), Outcome: inventory.Unfinished,
 	}}
+	rec.ask(ctx)
+	rec.content.Changes = plannedChanges(rec.planned)
+	packErr := rec.setNodes(draft, rec.planned)
+	if rec.asking.Wait(); rec.listErr != nil {
+		return rec.giveUp(ctx, rec.listErr)
+	}
+	if packErr != nil {
+		return packErr
+	}
+	draft.Number, draft.User = rec.earlier.Newest()+1, rec.user
 	if last := rec.inventory.Summary().Last; last != nil {
 		draft.Number = max(draft.Number, last.Number+1)
 	}
 	if rec.rollback != nil {
 		draft.RollbackTo = rec.rollback.Number
 	}
-	rec.content.Changes = plannedChanges(rec.planned)
 	var made []resource.ID
 	draft.Counts, made = tally(rec.content.Changes, func(i int) stage.Action { return rec.content.Changes[i].Action })
-	if err := rec.setNodes(draft, rec.planned); err != nil {
-		return err
-	}
 	// The inventory must know of the Secrets before they exist, or a destroy would miss them.
 	runs.Begin(inventory.Run{Number: draft.Number, Time: draft.Time, Outcome: draft.Outcome, Digest: rec.digest}, made)
 	if err := rec.flush(ctx, w); err != nil {

@@ -56,10 +56,8 @@ func (c releases) inherit() {
 		}
 	}
 	// Helm's records go only in a run that is asked to delete them, whatever an earlier one was asked.
-	for _, m := range c.inventory.Members() {
-		if m.Helm != "" && m.Rank == helmRecordRank && !forget[m.ID] {
-			c.inventory.Drop(m.ID)
-		}
+	for _, m := range c.inventory.Matching(func(m inventory.Member) bool { return m.Helm != "" && m.Rank == helmRecordRank && !forget[m.ID] }) {
+		c.inventory.Drop(m.ID)
 	}
 }
 

@@ -12,8 +12,12 @@ const (
 	usualGrowth = 50
 	// leastGrowth is for a heap that is nearly all text, which the collector does not have to scan.
 	leastGrowth = 10
-	// leastHeadroom, in bytes, keeps collections rare while the heap is small.
+	// leastHeadroom, in bytes, keeps collections of such a heap rare.
 	leastHeadroom = 16 << 20
+	// smallHeap, in bytes, is what the heap may always grow to. Collecting below it took a third of a short run's CPU time.
+	smallHeap = 48 << 20
+	// goLeastHeap is the size, in bytes, below which Go does not collect at a percentage of 100. It scales with the percentage.
+	goLeastHeap = 4 << 20
 )
 
 // paceGC sets the collector's percentage, which is now current, and does so again after each collection.
@@ -31,9 +35,8 @@ func paceGC(current int) {
 // gcPercent gives the heap room in proportion to the cost of a collection, which is that of scanning
 // the bytes that may hold pointers. Large ConfigMaps then do not take half their size again in garbage.
 func gcPercent(live, scannable uint64) int {
-	if live == 0 {
-		return usualGrowth
-	}
+	live = max(live, goLeastHeap)
 	headroom := max(scannable, leastHeadroom)
-	return int(min(max(100*headroom/live, leastGrowth), usualGrowth))
+	untilNotSmall := 100 * (max(smallHeap, live) - live) / live
+	return int(max(min(100*headroom/live, usualGrowth), leastGrowth, untilNotSmall))
 }

@@ -2,14 +2,15 @@ package cli
 
 import "testing"
 
-func TestOnlyALargeHeapOfTextIsCollectedMoreOften(t *testing.T) {
+func TestASmallHeapIsCollectedRarelyAndALargeOneOfTextOften(t *testing.T) {
 	for _, c := range []struct {
 		name            string
 		live, scannable uint64
 		want            int
 	}{
-		{"before the first collection", 0, 0, 50},
-		{"a small heap", 20 << 20, 1 << 20, 50},
+		{"before the first collection", 0, 0, 1100},
+		{"a small heap", 20 << 20, 1 << 20, 140},
+		{"one that is nearly past that", 40 << 20, 30 << 20, 50},
 		{"many small objects", 120 << 20, 80 << 20, 50},
 		{"large ConfigMaps", 100 << 20, 5 << 20, 16},
 		{"very many of them", 500 << 20, 5 << 20, 10},
