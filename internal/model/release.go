@@ -1,6 +1,10 @@
 package model
 
-import "github.com/stateengine/stateengine/internal/release"
+import (
+	"sync/atomic"
+
+	"github.com/stateengine/stateengine/internal/release"
+)
 
 // Release is a Helm chart whose objects are nodes of the graph.
 type Release struct {
@@ -12,6 +16,10 @@ type Release struct {
 	Adopt bool
 	// Lookups are what the chart's templates have looked up.
 	Lookups []release.Query
+	// Secrets are as the rendering has read them, or else as the first plan has.
+	Secrets release.KnownSecrets
+	// Begun tells that a run has recorded this very rendering. Another of the same second has the same record, and other random values.
+	Begun atomic.Bool
 	// Denial is set if the chart was rendered without an object that the account may not read. Then it can only be planned.
 	Denial error
 }

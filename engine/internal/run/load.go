@@ -41,7 +41,8 @@ func (c *call) load(ctx context.Context, anyOwner bool) error {
 		}
 	}
 	releases{c}.inherit()
-	if c.loaded == "" {
+	// A destroy finds no members without the inventory, so it must not finalize the steps that they use.
+	if c.loaded == "" && (c.once || !c.destroying) {
 		env, reader := c.newEnv()
 		if err := c.retry(ctx, func() error { return task.RecoverOutputs(ctx, env, reader) }); err != nil {
 			return err

@@ -79,7 +79,7 @@ func (c releases) check() error {
 		record := c.current(r)
 		switch stored := c.records().Get(record.Key()); {
 		case c.destroying:
-		case stored.Revision > 0 && !stored.SameRevision(r.Stored) && !stored.SameRevision(record):
+		case stored.Revision > 0 && !stored.SameRevision(r.Stored) && (!r.Begun.Load() || !stored.SameRevision(record)):
 			problems = append(problems, fmt.Errorf("another run has changed the release %s since its chart was rendered: run again", record.Key()))
 		case record.FromHelm && !c.mayTakeOver(r):
 			problems = append(problems, fmt.Errorf("the release %s %w: it belongs to Helm; to take it over, set adopt on its node or pass --adopt", record.Key(), ownership.ErrNotOwned))
@@ -115,6 +115,7 @@ func (c releases) begin(planned *pass) {
 			record := c.current(r)
 			record.Resolved = c.records().Get(record.Key()).Resolved
 			c.records().Set(record)
+			r.Begun.Store(true)
 		}
 	}
 }

@@ -90,6 +90,7 @@ func changes(s task.Snapshot) bool {
 func (r *round) holds() bool {
 	return slices.ContainsFunc(r.graph.nodes, func(n *node) bool {
 		s := n.Snapshot()
-		return s.Phase == stage.Held && !s.NoWait && !s.NoObject && !s.Is(object.Job)
+		// A PVC that waits for its first consumer is as the graph says.
+		return s.Phase == stage.Held && !s.NoWait && !s.NoObject && !s.Is(object.Job) && !s.Is(object.Claim)
 	})
 }

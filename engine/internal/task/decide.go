@@ -46,6 +46,9 @@ func (d decider) decide(ctx context.Context) (err error) {
 	default:
 		err = d.decideChange(ctx)
 	}
+	if err == nil {
+		err = d.spareNewerSecrets()
+	}
 	if err != nil || !d.Action.Writes() || d.Resumed || d.Want.Unknown {
 		return err
 	}

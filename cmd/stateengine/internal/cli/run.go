@@ -59,7 +59,7 @@ func (r *runner) run(ctx context.Context) error {
 	r.report(result, err)
 	r.warnOfUnknownNames(resultObjects(result))
 	if err == nil && result.Destroying && len(result.Nodes) == 0 {
-		complain(render.Yellow, "Warning:", fmt.Sprintf("the graph %s/%s had no objects in this cluster: check its name, -n and the context",
+		complain(render.Yellow, "Warning:", fmt.Sprintf("the graph %s/%s had no objects in this cluster: check its name, -n and the context, or apply it first if its inventory was lost",
 			loaded.Graph.Namespace(), loaded.Graph.Name()))
 	}
 	if err == nil {

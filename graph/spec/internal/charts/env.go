@@ -106,10 +106,14 @@ func (v *view) read(q release.Query) ([]*unstructured.Unstructured, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(found) == 0 && q.Name != "" && q.Kind == object.Secret.Kind {
+		v.model.Secrets.Note(object.Ref(object.Secret, q.Namespace, q.Name), nil)
+	}
 	for _, u := range found {
 		if u.GroupVersionKind().GroupKind() != object.Secret || release.IsHelmRecord(u) {
 			continue
 		}
+		v.model.Secrets.Note(object.IDOf(u), u)
 		// A list may be of all the cluster's Secrets, whose values would leave little of a plan readable.
 		if v.env.secrets.Learn(u); q.Name != "" && !v.owned(u) {
 			for _, plain := range plainData(u) {
