@@ -123,6 +123,26 @@ func TestAStepIsFinalizedInReverseOrderOrStaysListed(t *testing.T) {
 	system.wantCalls(t, finalized...)
 }
 
+func TestWithoutItsInventoryAStepIsFinalizedOnlyAfterAnApply(t *testing.T) {
+	e, system := testkit.New(t), &outside{}
+	g := e.Graph()
+	step := g.Step("account", account{"a", system})
+	g.Add(testkit.ConfigMap("token", ""), graph.DependsOn(step), reading(step, "token"))
+	e.Converge(g, defaults)
+	system.wantCalls(t, `ensure a after ""`)
+	e.Must(e.Client.Delete(t.Context(), e.Live(testkit.ConfigMap("stateengine.app", ""))))
+
+	_, err := e.Engine(defaults).Destroy(t.Context(), g)
+	e.Must(err)
+	system.wantCalls(t)
+	table.Equal(t, "the token", valueOf(e, "token"), accountsToken)
+
+	e.Converge(g, defaults)
+	_, err = e.Engine(defaults).Destroy(t.Context(), g)
+	e.Must(err)
+	system.wantCalls(t, `ensure a after ""`, "finalize id-a with "+accountsToken)
+}
+
 func TestAGeneratedValueStaysAndItsLossIsAnError(t *testing.T) {
 	e := testkit.New(t)
 	secret := testkit.Secret("db", "")

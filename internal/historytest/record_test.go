@@ -12,12 +12,14 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
+	"github.com/stateengine/stateengine/internal/sandbox/standin"
 	"github.com/stateengine/stateengine/internal/testkit"
 )
 
@@ -98,6 +100,23 @@ func TestAHeldRunIsNoGoodRevisionAndAnOldLabelIsNotShownForANewerOne(t *testing.
 		t.Errorf("after a run with no label the label is %q", label)
 	}
 	s.wantHistory("1 good, 2 held, 3 good")
+}
+
+func TestAPVCThatWaitsForItsFirstConsumerLeavesTheRevisionGood(t *testing.T) {
+	s := newScenario(t)
+	class := &storagev1.StorageClass{
+		ObjectMeta:        metav1.ObjectMeta{Name: s.Namespace},
+		Provisioner:       standin.Provisioner,
+		VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+	}
+	s.Create(class)
+	claim := testkit.Claim("backups", "1Gi")
+	claim.Spec.StorageClassName = &class.Name
+	s.Apply(s.Graph(claim), recording)
+	if phase := object.String(s.Live(claim), "status", "phase"); phase != "Pending" {
+		t.Fatalf("the PVC is %s", phase)
+	}
+	s.wantHistory("1 good")
 }
 
 func TestAnAccountThatMayNotWriteSecretsGetsOneWarning(t *testing.T) {

@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 func buildCLI(t *testing.T) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "stateengine.exe")
-	args := []string{"build", "-buildvcs=false", "-o", program}
+	args := []string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", program}
 	// Built like this test, it finds its dependencies already compiled.
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
