@@ -111,9 +111,11 @@ func TestALostObjectComesBackToFitTheOthers(t *testing.T) {
 		for _, name := range lost {
 			r.Must(r.Client.Delete(t.Context(), r.get("Secret", name)))
 		}
+		survived := !slices.Equal(lost, []string{"db", "url"})
+		warns := strings.Contains(shown(t, r.Plan(r.load(inline(generator)), engine.Options{})), "password anew")
+		r.want(fmt.Sprint("the plan warns of a new password after the loss of ", lost), warns, !survived)
 		r.Apply(r.load(inline(generator)), engine.Options{})
 		r.wantGeneratedValuesToFit()
-		survived := !slices.Equal(lost, []string{"db", "url"})
 		r.want(fmt.Sprint("the password stays after the loss of ", lost), r.secret("db", "password") == password, survived)
 	}
 }

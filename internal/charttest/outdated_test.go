@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/graph/spec"
 	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 )
@@ -76,37 +77,83 @@ func TestAPasswordThatIsRotatedAfterTheRenderingStays(t *testing.T) {
 	})
 }
 
-func TestAWatchLeavesARotatedPasswordAndRepairsTheRest(t *testing.T) {
-	forEachPasswordChart(t, func(r *rig, template string) {
-		ctx, stop := context.WithCancel(r.T.Context())
-		e, g := r.Engine(engine.Options{}), r.load(inline(template, "size=small"))
-		results, ended := make(chan *engine.Result), make(chan error, 1)
-		go func() {
-			ended <- e.Watch(ctx, g, func(result *engine.Result, _ error) {
-				select {
-				case results <- result:
-				case <-ctx.Done():
-				}
-			})
-		}()
-		defer func() {
-			stop()
-			r.Must(<-ended)
-		}()
-		<-results
-		r.rotate()
-		r.Patch(stub("ConfigMap", "settings"), `{"data": {"size": "edited"}}`)
-		sandboxtest.Eventually(r.T, "the watch has repaired the ConfigMap and warned of the Secret", func() (bool, string) {
+// watch starts a watch, and returns a function that waits for a run of it whose result holds.
+func (r *rig) watch(g *graph.Graph) (await func(what string, holds func(*engine.Result) bool)) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(r.T.Context()))
+	e, results, ended := r.Engine(engine.Options{}), make(chan *engine.Result), make(chan error, 1)
+	go func() {
+		ended <- e.Watch(ctx, g, func(result *engine.Result, _ error) {
+			select {
+			case results <- result:
+			case <-ctx.Done():
+			}
+		})
+	}()
+	r.T.Cleanup(func() {
+		stop()
+		r.Must(<-ended)
+	})
+	<-results
+	return func(what string, holds func(*engine.Result) bool) {
+		r.T.Helper()
+		sandboxtest.Eventually(r.T, what, func() (bool, string) {
 			select {
 			case result := <-results:
-				warns := func(n engine.NodeResult) bool {
-					return strings.Contains(strings.Join(n.Warnings, ""), "someone has set password")
-				}
-				return slices.ContainsFunc(result.Nodes, warns) && r.data("settings", "size") == "small", "a run has done less"
+				return holds(result), "a run has done less"
 			default:
 				return false, "no run has ended"
 			}
 		})
+	}
+}
+
+func warns(result *engine.Result, words string) bool {
+	return slices.ContainsFunc(result.Nodes, func(n engine.NodeResult) bool { return strings.Contains(strings.Join(n.Warnings, ""), words) })
+}
+
+func TestAWatchLeavesARotatedPasswordAndRepairsTheRest(t *testing.T) {
+	forEachPasswordChart(t, func(r *rig, template string) {
+		await := r.watch(r.load(inline(template, "size=small")))
+		awaitRepair := func() {
+			r.Patch(stub("ConfigMap", "settings"), `{"data": {"size": "edited"}}`)
+			await("the watch has repaired the ConfigMap and warned of the Secret", func(result *engine.Result) bool {
+				return warns(result, "someone has set password") && r.data("settings", "size") == "small"
+			})
+		}
+		r.rotate()
+		awaitRepair()
 		r.want("the password", r.secret("db", "password"), "rotated")
+
+		r.Must(r.Client.Delete(r.T.Context(), r.get("Secret", "db")))
+		awaitRepair()
+		awaitRepair() // The run before may have begun ahead of the delete.
+		r.want("the retired password is back", r.get("Secret", "db") != nil, false)
+	})
+}
+
+func TestAWatchPutsBackADeletedSecretAsItWas(t *testing.T) {
+	forEachPasswordChart(t, func(r *rig, template string) {
+		await := r.watch(r.load(inline(template)))
+		password := r.secret("db", "password")
+		r.Must(r.Client.Delete(r.T.Context(), r.get("Secret", "db")))
+		await("the Secret is back", func(result *engine.Result) bool {
+			r.want("a warning of a new password", warns(result, "anew"), false)
+			return r.get("Secret", "db") != nil
+		})
+		r.want("the password", r.secret("db", "password"), password)
+	})
+}
+
+func TestAPlanWarnsOfANewPasswordOnlyIfItsSecretWasDeleted(t *testing.T) {
+	forEachPasswordChart(t, func(r *rig, template string) {
+		warns := func() bool {
+			return strings.Contains(shown(r.T, r.Plan(r.load(inline(template)), engine.Options{})), "generates password anew")
+		}
+		r.want("a warning before the install", warns(), false)
+		r.failToWrite(r.load(inline(template)), "db")
+		r.want("a warning after an install that has failed", warns(), false)
+		r.install(inline(template))
+		r.Must(r.Client.Delete(r.T.Context(), r.get("Secret", "db")))
+		r.want("a warning after the delete", warns(), true)
 	})
 }

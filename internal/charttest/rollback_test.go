@@ -57,6 +57,26 @@ func TestARollbackLeavesAPasswordThatWasRotatedSince(t *testing.T) {
 	r.want("the password", r.secret("kept", "k"), "rotated")
 }
 
+func TestUndoingAFailedRunBringsBackTheRotatedPasswordThatItOverwrote(t *testing.T) {
+	const chart = `{{ $old := lookup "v1" "Secret" .Release.Namespace "db" }}
+{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {password: {{ .Values.password | default "" | b64enc | default (dig "data" "password" (randAlphaNum 16 | b64enc) $old) }} }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: db}
+spec:
+  selector: {matchLabels: {app: db}}
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: c, image: {{ .Values.image }}, envFrom: [{secretRef: {name: db}}]}]}}
+`
+	r := newRig(t)
+	r.Apply(r.load(inline(chart, "image=db")), engine.Options{History: 10})
+	r.rotate()
+	broken := inline(chart, "image=bad-name", "password=chosen")
+	r.WantWords(shown(t, r.Plan(r.load(broken), engine.Options{})), "overwrites password, which someone else has set")
+	r.Fail(r.load(broken), engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back")
+	r.want("the password", r.secret("db", "password"), "rotated")
+}
+
 func TestUndoingAFirstInstallKeepsTheGeneratedPasswordWithItsData(t *testing.T) {
 	const database = `{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {k: {{ randAlphaNum 16 | quote }} }}
 ---

@@ -107,6 +107,8 @@ type Node struct {
 	Release *Release
 	// Generated points at the fields to which a chart gives another value each time that it is rendered.
 	Generated []object.Pointer
+	// Fresh points at those of them that get a new value if the object is missing, because no other object shows the old one.
+	Fresh []object.Pointer
 	// Stored is set if the node was read from a revision.
 	Stored *Stored
 	// Takes has a nil of each Go type in which those functions want the object.

@@ -14,6 +14,8 @@ type KnownSecrets struct {
 	mu sync.Mutex
 	// digests has, for each Secret, a digest of each value.
 	digests map[resource.ID]map[string]string
+	// newer has, for each Secret that a run has found, the keys that someone had set since the rendering.
+	newer map[resource.ID][]string
 }
 
 // Note records a Secret, which is nil if it is missing, unless it is known already.
@@ -37,4 +39,22 @@ func (k *KnownSecrets) Had(id resource.ID, key, value string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.digests[id][key] == object.Digest(value)
+}
+
+// SetNewer records that a Secret exists, and which of its keys have values that the rendering does not know.
+func (k *KnownSecrets) SetNewer(id resource.ID, keys []string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.newer == nil {
+		k.newer = map[resource.ID][]string{}
+	}
+	k.newer[id] = keys
+}
+
+// Newer returns the keys that were last recorded for a Secret, and whether it has existed since the rendering.
+func (k *KnownSecrets) Newer(id resource.ID) (keys []string, existed bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	keys, existed = k.newer[id]
+	return keys, existed
 }

@@ -20,7 +20,7 @@ func LeftAlone(v *model.Vertex, want *Object, live *unstructured.Unstructured) [
 		pointers = append(pointers, object.Pointer{"rules"})
 	}
 	if kind == object.Secret && v.Stored != nil && v.Stored.FromChart {
-		pointers = append(pointers, rotatedKeys(live)...)
+		pointers = append(pointers, RotatedKeys(live)...)
 	}
 	if bundle := caBundles[kind]; bundle != nil && injected(bundle, want, live) {
 		pointers = append(pointers, bundle)
@@ -28,9 +28,9 @@ func LeftAlone(v *model.Vertex, want *Object, live *unstructured.Unstructured) [
 	return pointers
 }
 
-// rotatedKeys returns the keys of a Secret that someone else has set. A chart would look those up and keep them,
+// RotatedKeys returns the keys of a Secret that someone else has set. A chart would look those up and keep them,
 // so a stored revision of the chart must not bring back a password that has been retired.
-func rotatedKeys(live *unstructured.Unstructured) (pointers []object.Pointer) {
+func RotatedKeys(live *unstructured.Unstructured) (pointers []object.Pointer) {
 	for _, entry := range fields.Entries(live) {
 		for key := range object.Strings(live, "data") {
 			if entry.Manager != object.FieldManager && (entry.Owns("data", key) || entry.Owns("stringData", key)) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stateengine/stateengine/engine/internal/desired"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/internal/model"
@@ -32,6 +33,7 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 			return nil, fmt.Errorf("the run failed, and was not rolled back (%w): %w", err, failure)
 		}
 		back.limitToFailedRuns(ctx, a.planned)
+		back.restoreRotatedKeys(a.planned)
 		b, g, what = back.client.newApplier(false, a.attempt), back.graph, fmt.Sprintf("was rolled back to revision %d", back.Number)
 		b.rollback = back
 		g.Derived.Restore(a.secrets.Followed())
@@ -72,6 +74,26 @@ func (back *rollback) limitToFailedRuns(ctx context.Context, planned *round) {
 		n.Stored.Spared = !n.NoObject && !changed[object.IDOf(n.Object)]
 	}
 	back.client.opts.Added = added
+}
+
+// restoreRotatedKeys has a chart's Secrets go back to the values that others had set before the failed run overwrote them.
+// The revision may have older ones, which have been retired.
+func (back *rollback) restoreRotatedKeys(planned *round) {
+	for _, n := range back.graph.Nodes {
+		if n.NoObject || !n.Stored.FromChart || n.Stored.Spared || object.IDOf(n.Object).GroupKind() != object.Secret {
+			continue
+		}
+		failed := planned.graph.byID[object.IDOf(n.Object)]
+		if failed == nil || failed.Snapshot().Decision.Live == nil {
+			continue
+		}
+		before := failed.Snapshot().Decision.Live
+		for _, key := range desired.RotatedKeys(before) {
+			if was := object.String(before, key...); object.Get(n.Object, key...) != nil && was != object.String(failed.Snapshot().Decision.After, key...) {
+				object.Set(n.Object, was, key...)
+			}
+		}
+	}
 }
 
 // isFirstInstall tells whether all that a plan applies is new, apart from data, so that a destroy takes nothing that was there before.

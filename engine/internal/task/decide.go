@@ -37,6 +37,7 @@ func (d decider) decide(ctx context.Context) (err error) {
 		err = recreator(d).decideResume(ctx)
 	case missing:
 		d.decideCreate()
+		d.warnOfLostPassword()
 		err = generator(d).fill()
 	case !d.node.Managed():
 		d.Reason = "exists, and its state is " + string(d.node.State)
@@ -132,12 +133,10 @@ func (d decider) decideChange(ctx context.Context) error {
 	if immutable || d.Changed && differs && prefersRecreate {
 		return recreator(d).decide(ctx, answer)
 	}
-	d.standsForUpdate, err = recreator(d).needsOverlap(ctx)
-	if err != nil {
+	if d.insteadOfRollout, err = recreator(d).whyNoRollout(ctx); err != nil {
 		return err
 	}
-	d.standsForUpdate = d.standsForUpdate || recreator(d).wouldEmptyPinned()
-	if d.standsForUpdate {
+	if d.insteadOfRollout != "" {
 		return recreator(d).decide(ctx, answer)
 	}
 	d.explainUpdate(adopting, differs)
@@ -180,6 +179,7 @@ func (d decider) explainUpdate(adopting, differs bool) {
 	case d.Changed:
 		d.Reason = "the desired object changed"
 		d.warnOfRegenerated()
+		d.warnOfOverwritten()
 	default:
 		d.Reason = "drifted"
 		if managers := desired.Drifters(d.Live, d.After); len(managers) > 0 {

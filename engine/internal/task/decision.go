@@ -48,8 +48,8 @@ type Decision struct {
 	// First tells an object that has left the graph, and has to go before the graph's own nodes are visited.
 	First bool
 
-	// standsForUpdate tells a Recreate that takes the place of an ordinary rollout, and so runs the Update hooks.
-	standsForUpdate bool
+	// insteadOfRollout, if set, says why a Recreate takes the place of an ordinary rollout. It then runs the Update hooks.
+	insteadOfRollout string
 	// untested, detached and neighbours are as in traffic.Workload.
 	untested   bool
 	detached   []*unstructured.Unstructured

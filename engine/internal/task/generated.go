@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -8,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/stateengine/stateengine/engine/internal/desired"
+	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/release"
 	"github.com/stateengine/stateengine/resource"
@@ -29,36 +32,82 @@ func (d decider) warnOfRegenerated() {
 	}
 }
 
+// warnOfLostPassword warns of a create that gives a new password to a chart's Secret which someone has deleted.
+func (d decider) warnOfLostPassword() {
+	r := d.node.Release
+	if r == nil || !d.node.Is(object.Secret) || !d.listed || r.Stored.Install && r.Stored.Pending {
+		return
+	}
+	if _, existed := r.Secrets.Newer(d.node.ID); existed {
+		return // It comes back as this rendering has had it all along.
+	}
+	var keys []string
+	for _, p := range d.node.Fresh {
+		if p[0] == "data" {
+			keys = append(keys, p[len(p)-1])
+		}
+	}
+	if slices.Sort(keys); len(keys) > 0 {
+		d.node.Warn("it was deleted, so the chart generates " + strings.Join(keys, ", ") + " anew, which will not fit existing data: to keep the old value, restore the Secret first")
+	}
+}
+
+// warnOfOverwritten warns of an update that replaces a value of a chart's Secret which someone else has set.
+func (d decider) warnOfOverwritten() {
+	if d.node.Release == nil || !d.node.Is(object.Secret) {
+		return
+	}
+	var keys []string
+	for _, p := range desired.RotatedKeys(d.Live) {
+		if object.String(d.Live, p...) != object.String(d.After, p...) {
+			keys = append(keys, p[len(p)-1])
+		}
+	}
+	if slices.Sort(keys); len(keys) > 0 {
+		d.node.Warn("it overwrites " + strings.Join(slices.Compact(keys), ", ") + ", which someone else has set: a later rollback may not bring that value back")
+	}
+}
+
 // spareNewerSecrets keeps a chart from overwriting a value that it generates or looks up, if someone has set that since the chart
-// was rendered. A run that is one of many leaves the Secret alone, and any other is refused.
+// was rendered, and from creating such a Secret again with the older value. A run that is one of many leaves the Secret alone,
+// and any other fails.
 func (d decider) spareNewerSecrets() error {
 	r := d.node.Release
 	if r == nil || !d.node.Is(object.Secret) {
 		return nil
 	}
 	r.Secrets.Note(d.node.ID, d.Live)
-	if !d.Action.Writes() || d.Want.Unknown {
+	if d.Live != nil {
+		r.Secrets.SetNewer(d.node.ID, d.newerKeys(r))
+	}
+	keys, _ := r.Secrets.Newer(d.node.ID)
+	if len(keys) == 0 || !d.Action.Writes() {
 		return nil
 	}
-	isLookedUp := slices.ContainsFunc(r.Lookups, func(q release.Query) bool { return q.Covers(d.node.ID) })
-	wanted := object.Strings(d.Body, "data")
-	var keys []string
-	for key, value := range object.Strings(d.Live, "data") {
-		isGenerated := slices.ContainsFunc(d.node.Generated, func(p object.Pointer) bool { return slices.Equal(p, object.Pointer{"data", key}) })
-		if want, declared := wanted[key]; declared && want != value && (isGenerated || isLookedUp) && !r.Secrets.Had(d.node.ID, key, value) {
-			keys = append(keys, key)
-		}
-	}
-	if len(keys) == 0 {
-		return nil
-	}
-	slices.Sort(keys)
 	change := "someone has set " + strings.Join(keys, ", ") + " since its chart was rendered"
 	if d.env.Repairs == nil {
 		return errors.New(change + ": run again")
 	}
 	d.veto("left as it is until the chart is rendered again, because " + change)
 	return nil
+}
+
+// newerKeys returns the generated or looked-up keys of a live Secret whose values the rendering does not know, and would replace.
+func (d decider) newerKeys(r *model.Release) (keys []string) {
+	if d.Want.Unknown {
+		return nil
+	}
+	isLookedUp := slices.ContainsFunc(r.Lookups, func(q release.Query) bool { return q.Covers(d.node.ID) })
+	// A Secret that is not written now, such as a create-only one, would still be created from the rendering.
+	wanted := object.Strings(cmp.Or(d.Body, d.Want.Content()), "data")
+	for key, value := range object.Strings(d.Live, "data") {
+		isGenerated := slices.ContainsFunc(d.node.Generated, func(p object.Pointer) bool { return slices.Equal(p, object.Pointer{"data", key}) })
+		if want, declared := wanted[key]; declared && want != value && (isGenerated || isLookedUp) && !r.Secrets.Had(d.node.ID, key, value) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }
 
 // withoutGenerated returns what a plan can foresee of an object. A generated value that is new will be another one when

@@ -37,8 +37,8 @@ func (r recreator) decide(ctx context.Context, answer verdict.Verdict) error {
 	}
 	if answer.Way != verdict.Immutable {
 		r.After, r.Reason = answer.After, "the desired object changed, and the node is recreated on every change"
-		if r.standsForUpdate {
-			r.Reason = "its rollout would lose connections, so an overlap takes its place"
+		if r.insteadOfRollout != "" {
+			r.Reason = r.insteadOfRollout
 		} else if !n.RecreateOnChange {
 			r.Reason = "the replacement is not ready, and a ReplicaSet never replaces its pods"
 		}
@@ -75,6 +75,31 @@ func (r recreator) mendsReplicaSet() bool {
 	return r.node.Is(object.ReplicaSet) && r.replacing() && object.Judge(r.Live, object.Context{}).Status != object.Ready
 }
 
+// whyNoRollout says why an overlap has to take the place of an ordinary rollout, or "".
+func (r recreator) whyNoRollout(ctx context.Context) (string, error) {
+	if loses, err := r.needsOverlap(ctx); err != nil {
+		return "", err
+	} else if loses || r.wouldEmptyPinned() {
+		return "its rollout would lose connections, so an overlap takes its place", nil
+	}
+	if back, err := r.goesBack(ctx); err != nil || !back {
+		return "", err
+	}
+	return "it goes back to the old pods", nil
+}
+
+// goesBack tells whether a replacement that has not got ready is to become the object that its overlap began with.
+// A rollout would start more pods like the detached ones, for which there may be no room.
+func (r recreator) goesBack(ctx context.Context) (bool, error) {
+	record := r.member.Handover
+	isUndone := r.replacing() && record.Kind == resource.Overlap && record.Trusted == r.Want.Target()
+	if !isUndone || !r.StartsRollout() || holdsRollouts(r.After) || object.Judge(r.Live, object.Context{}).Status == object.Ready {
+		return false, nil
+	}
+	kind, err := r.chooseHandover(ctx)
+	return kind == resource.Overlap, err
+}
+
 // wouldEmptyPinned tells whether a rollout would replace the very pods to which an unfinished overlap has pinned a Service.
 func (r recreator) wouldEmptyPinned() bool {
 	return r.member.Handover != nil && r.member.Handover.Pinned && r.StartsRollout()
@@ -90,7 +115,7 @@ func (r recreator) chooseHandover(ctx context.Context) (_ resource.Handover, fai
 
 // allowed also lets a graph that allows no recreate go back from an unfinished handover.
 func (r recreator) allowed() bool {
-	if r.node.State == resource.RecreateAware || r.standsForUpdate || r.mendsReplicaSet() {
+	if r.node.State == resource.RecreateAware || r.insteadOfRollout != "" || r.mendsReplicaSet() {
 		return true
 	}
 	return r.replacing() && r.member.Handover.Kind != resource.Replace && r.member.Handover.Selector == handover.SelectorOf(r.Body)

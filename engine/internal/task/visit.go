@@ -173,7 +173,7 @@ func (v *visit) change() hookrun.Change {
 	if v.Action.Writes() && !v.Resumed {
 		c.Action, c.Changed, c.Install = v.Action, v.Changed, v.Action == stage.Create
 	}
-	if v.standsForUpdate {
+	if v.insteadOfRollout != "" {
 		c.Action = stage.Update
 	}
 	return c

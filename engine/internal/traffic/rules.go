@@ -276,8 +276,10 @@ func (c *serviceCase) inheritReplicas() {
 func (c *serviceCase) judgeConnections(w Workload) {
 	s, id := c.service, c.service.id()
 	pods := cmp.Or(w.Before, w.After)
+	// To update the replacement in an unfinished overlap stops no pod that serves, as long as only the detached ones do.
+	endsOverlap := w.Way == InPlace && !s.servesOwn(w)
 	switch {
-	case w.Way == Overlap || w.Way == Removed:
+	case w.Way == Overlap || w.Way == Removed || endsOverlap:
 		followsLate := isLocalBalancer(s.Before) || len(object.Items(object.Template(pods), "spec", "readinessGates")) > 0
 		// Old pods that stay selected, and cover their own drain, end as in a rollout, with endpoints that say so.
 		endsGently := !ChangesSelector(s.After, s.Before) && !w.Gated && !NeedsDrain(pods, w.Drain, []*unstructured.Unstructured{s.Before})

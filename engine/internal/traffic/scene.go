@@ -303,7 +303,9 @@ func (s Service) servesDetached(w Workload) bool {
 }
 
 // serves tells whether the Service now sends traffic to a workload's pods.
-func (s Service) serves(w Workload) bool {
-	own := object.HasReadyPods(w.Before) && Reaches(s.Before, w.Before)
-	return own || s.servesDetached(w) || s.marked(w, object.BridgeLabel)
+func (s Service) serves(w Workload) bool { return s.servesOwn(w) || s.servesDetached(w) }
+
+// servesOwn is serves for the pods that the workload controls, or is about to adopt.
+func (s Service) servesOwn(w Workload) bool {
+	return object.HasReadyPods(w.Before) && Reaches(s.Before, w.Before) || s.marked(w, object.BridgeLabel)
 }

@@ -200,7 +200,7 @@ func (in instance) releaseMembers(u *unit, use ChartUse, inline *expr.Template) 
 		return nil
 	}
 	for i, o := range rendered.Objects {
-		m := &member{Object: o.Object, recipe: recipe{base: o.Unstructured, chart: &chartObject{release: rendered, index: i}}, generated: o.Generated}
+		m := &member{Object: o.Object, recipe: recipe{base: o.Unstructured, chart: &chartObject{release: rendered, index: i}}, generated: o.Generated, fresh: o.Fresh}
 		if len(reads(inline)) > 0 && !o.Static {
 			m.chart.values = &lateValues{inline, merge}
 		}

@@ -25,8 +25,8 @@ type member struct {
 
 	// placed tells that the object's namespace is its node's.
 	placed bool
-	// generated is as in model.Node.
-	generated []object.Pointer
+	// generated and fresh are as in model.Node.
+	generated, fresh []object.Pointer
 
 	isRef, off                      bool
 	state                           resource.State
@@ -142,7 +142,7 @@ func (b *Builder) addMember(m *member, scope expr.Scope) {
 	}
 	handle.Object = nil
 	b.members = append(b.members, m)
-	modelOf(m.node).Generated = m.generated
+	modelOf(m.node).Generated, modelOf(m.node).Fresh = m.generated, m.fresh
 
 	m.node.With(graph.Source(m.At.String()), graph.Handover(m.handover)).With(m.options...)
 	modelOf(m.node).ReadyCondition, modelOf(m.node).FailCondition = m.readyWhen, m.failWhen

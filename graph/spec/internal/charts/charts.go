@@ -45,6 +45,8 @@ type Object struct {
 	manifest.Object
 	// Generated points at the fields that have a random value or a time.
 	Generated []object.Pointer
+	// Fresh points at those of them whose values could not be read back from other objects.
+	Fresh []object.Pointer
 	// Static tells an object of crds/, which is no template, and Shared that someone else has installed it.
 	Static, Shared bool
 }

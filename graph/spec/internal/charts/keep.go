@@ -38,7 +38,11 @@ func (t *trial) settle(p policy) ([]Object, error) {
 				again.keepLive(generated, id, o.Unstructured, lives[id])
 			}
 		}
-		objects[i] = Object{Object: o, Generated: t.random[id].pointers(o.Object, nil)}
+		fresh := t.random[id]
+		if again.objects != nil {
+			fresh = again.renewed[id]
+		}
+		objects[i] = Object{Object: o, Generated: t.random[id].pointers(o.Object, nil), Fresh: fresh.pointers(o.Object, nil)}
 	}
 	return objects, nil
 }
