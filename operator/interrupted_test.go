@@ -2,8 +2,10 @@ package operator_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -226,4 +228,132 @@ func TestAnAfterDeleteHookRunsBeforeItsObjectIsBack(t *testing.T) {
 	r.restartUntil(version(resource.Present))
 	table.Equal(t, "the calls", calls, []string{"afterCreate true", "afterDelete false", "afterCreate true"})
 	table.Equal(t, "the tokens", len(tokens), 3)
+}
+
+func TestThePVCOfAnotherGraphDoesNotKeepAPassword(t *testing.T) {
+	for name, destroyed := range map[string]bool{"its StatefulSet runs": false, "it is destroyed": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			password := func(g *graph.Graph, name string) {
+				g.Add(&corev1.Secret{ObjectMeta: r.named(name)}, graph.Generate("key", nil))
+			}
+			set := testkit.StatefulSet("db", testkit.Labels{"app": "db"}, "db:1", 1)
+			set.Spec.Template.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "theirs"}}
+			other := graph.New("other", graph.Namespace(r.namespace))
+			other.Add(set)
+			password(other, "theirs")
+			e, err := engine.New(r.admin, engine.Options{})
+			r.check(err)
+			_, err = e.Apply(t.Context(), other)
+			r.check(err)
+			if destroyed {
+				_, err = e.Destroy(t.Context(), other)
+				r.check(err)
+			}
+			var claims corev1.PersistentVolumeClaimList
+			r.check(r.admin.List(t.Context(), &claims, client.InNamespace(r.namespace)))
+			table.Equal(t, "the PVCs", len(claims.Items), 1)
+
+			add := func(g *graph.Graph) { password(g, "password") }
+			r.restartUntil(add)
+			r.loseInventory()
+			r.check(r.admin.Delete(t.Context(), r.owner))
+			r.restartUntil(add, func() bool { return !r.has(r.owner) })
+			table.Equal(t, "the password stays", r.has(&corev1.Secret{ObjectMeta: r.named("password")}), false)
+		})
+	}
+}
+
+func TestASecondDeleteTurnsATeardownIntoAnOrphaning(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	var finalized []string
+	asked, mayEnd := false, false
+	backup := hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+		if asked = true; !mayEnd {
+			return hooks.Result{NotYet: "backing up"}, nil
+		}
+		return hooks.Result{}, nil
+	})
+	add := func(g *graph.Graph) {
+		g.Add(r.configMap("a", "a"), graph.DependsOn(g.Step("login", credential{&finalized})), graph.On(hooks.BeforeDelete, backup))
+	}
+	r.restartUntil(add)
+	r.check(r.admin.Delete(t.Context(), r.owner))
+	r.restartUntil(add, func() bool { return asked })
+	r.orphan()
+	mayEnd = true
+	r.restartUntil(add, func() bool { return !r.has(r.owner) })
+	if live := r.configMap("a", ""); !r.has(live) || len(live.OwnerReferences) > 0 {
+		t.Errorf("the member is gone, or has the owners %v", live.OwnerReferences)
+	}
+	table.Equal(t, "the steps that were finalized", len(finalized), 0)
+
+	r.owner.ObjectMeta = r.named(r.owner.Name)
+	r.check(r.admin.Create(t.Context(), r.owner))
+	r.restartUntil(add)
+	table.Equal(t, "the member under a new owner", r.value("a"), "a")
+}
+
+// counter is a step that counts how often it has been made.
+type counter struct{ made *int }
+
+func (c counter) Ensure(_ context.Context, call steps.Call) (steps.Result, error) {
+	if call.Outputs["id"] == "" {
+		*c.made++
+	}
+	return steps.Result{Outputs: map[string]string{"id": "1"}}, nil
+}
+
+func (counter) Finalize(context.Context, steps.Call) (steps.Result, error) {
+	return steps.Result{}, nil
+}
+
+func TestAnInventoryThatOnlyItsFinalizerHeldOutlastsAnOrphaning(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	made := 0
+	add := func(g *graph.Graph) { g.Step("register", counter{&made}) }
+	r.restartUntil(add)
+	r.check(r.admin.Delete(t.Context(), r.configMap("stateengine.app", "")))
+	r.orphan()
+	r.restartUntil(add, func() bool { return !r.has(r.owner) })
+	r.owner.ObjectMeta = r.named(r.owner.Name)
+	r.check(r.admin.Create(t.Context(), r.owner))
+	r.restartUntil(add)
+	table.Equal(t, "the registrations", made, 1)
+}
+
+func TestATeardownWithoutInventoryOrWorkloadDeletesTheDetachedPods(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	version := func(image, track string) nodes {
+		return func(g *graph.Graph) { g.Add(r.deployment(image, track), graph.State(resource.RecreateAware)) }
+	}
+	broken := version("never-ready", "new")
+	r.restartUntil(version("app:1", "old"))
+	r.restartUntil(broken, func() bool { return len(r.pods(client.MatchingLabels{"track": "new"})) > 0 })
+	r.loseInventory()
+	r.check(r.admin.Delete(t.Context(), r.owner, client.PropagationPolicy(metav1.DeletePropagationForeground)))
+	r.eventually("Kubernetes has collected the Deployment", func() bool { return !r.has(r.deployment("", "")) })
+	r.restartUntil(broken, func() bool { return !r.has(r.owner) })
+	table.Equal(t, "the old pods", len(r.pods(client.MatchingLabels{"track": "old"})), 0)
+}
+
+func TestAStepThatIsHeldBackIsNotBlamedForItsOutputs(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	_, err := r.restarting(func(g *graph.Graph) {
+		registered := g.Step("register", counter{new(int)})
+		settings := g.Add(r.configMap("settings", ""), graph.DependsOn(registered), graph.Build(func(values graph.Values, c *corev1.ConfigMap) (err error) {
+			c.Data["id"], err = values.Output(registered, "id")
+			return err
+		}))
+		invalid := g.Add(r.configMap("invalid", ""), graph.Build(func(graph.Values, *corev1.ConfigMap) error { return errors.New("no good") }))
+		g.Add(r.configMap("both", ""), graph.DependsOn(settings, invalid))
+	})
+	if problems := engine.Problems(err); len(problems) != 1 || !strings.Contains(err.Error(), "no good") {
+		t.Errorf("want only the failure of the invalid node, got %v", err)
+	}
 }

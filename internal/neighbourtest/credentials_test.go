@@ -3,6 +3,7 @@ package neighbourtest
 import (
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -90,7 +91,12 @@ func TestATokenThatIsRevokedDuringARunIsRenewed(t *testing.T) {
 func TestAWrongTokenFailsAfterOneRepeat(t *testing.T) {
 	e := testkit.New(t)
 	_, err := new(gatekeeper).engine(e, "right", func(config *rest.Config) { config.BearerToken = "wrong" }).Apply(t.Context(), e.Graph(testkit.ConfigMap("a", "1")))
-	if !apierrors.IsUnauthorized(err) || len(e.Requests.All()) != 2 {
-		t.Errorf("got %v after %v, want a 401 after two requests", err, e.Requests.All())
+	tries := map[string]int{}
+	for _, request := range e.Requests.All() {
+		tries[request.Path]++
+	}
+	// The two lists of a discovery are asked for together.
+	if !apierrors.IsUnauthorized(err) || !maps.Equal(tries, map[string]int{"/api": 2, "/apis": 2}) {
+		t.Errorf("got %v after %v, want a 401 after two tries of the discovery", err, e.Requests.All())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -135,6 +136,14 @@ func (inv *Inventory) write(ctx context.Context, c *cluster.Writer, doc document
 		body, err = c.Create(ctx, body)
 	} else {
 		body, err = c.Update(ctx, body, inv.stored)
+	}
+	if err == nil && object.Terminating(body) && len(body.GetFinalizers()) == 0 {
+		// Someone had deleted it, and only the finalizer that this write took off held it. What it records is still needed.
+		inv.stored = nil
+		if err = inv.write(ctx, c, doc); apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
 	}
 	switch {
 	case err == nil:

@@ -168,6 +168,44 @@ func (g *Graphs) search(ctx context.Context, kind schema.GroupKind, namespace st
 	return members, nil
 }
 
+// Claims names the PVCs of a namespace that other graphs account for, in the form of [inventory.Member.Claims]: those of their
+// StatefulSets, and those for which they keep a password. What the account may not read is left out.
+func (g *Graphs) Claims(ctx context.Context, namespace string) (names []string, _ error) {
+	// A graph lists its PVCs before it deletes their StatefulSet, so in this order none is missed.
+	sets, err := g.Objects.ListOnce(ctx, object.StatefulSet.WithVersion("v1"), namespace)
+	if apierror.IgnoreForbidden(err) != nil {
+		return nil, err
+	}
+	for _, set := range sets {
+		if setID := object.Label(set, object.PartOfLabel); setID != "" && setID != g.SetID {
+			for _, template := range object.Items(set, "spec", "volumeClaimTemplates") {
+				names = append(names, object.ClaimPrefix(set, template))
+			}
+		}
+	}
+	inventories, err := g.Objects.Search(ctx, object.ConfigMap, namespace, inventory.IDLabel)
+	if apierror.IgnoreForbidden(err) != nil {
+		return nil, err
+	}
+	for i := range inventories {
+		name, isInventory := g.inventoryOf(&inventories[i])
+		if !isInventory {
+			continue
+		}
+		live, err := g.Objects.Find(ctx, inventory.ID(name, namespace))
+		if apierror.IgnoreForbidden(err) != nil {
+			return nil, err
+		}
+		// One that is damaged accounts for nothing.
+		if other, err := inventory.Open(name, namespace, live); err == nil {
+			for _, m := range other.Matching(func(m inventory.Member) bool { return m.Namespace == namespace }) {
+				names = append(names, m.Claims...)
+			}
+		}
+	}
+	return names, nil
+}
+
 // definedKind is the kind that a CRD defines.
 func definedKind(crd *unstructured.Unstructured) schema.GroupKind {
 	return schema.GroupKind{Group: object.String(crd, "spec", "group"), Kind: object.String(crd, "spec", "names", "kind")}

@@ -197,7 +197,7 @@ func (p *Prune) unlocksData(ctx context.Context, secret inventory.Member) (strin
 	if reason, err := p.firstExisting(ctx, usedByKept, secret.Users); reason != "" || err != nil || len(secret.Claims) == 0 && !secret.Adopted {
 		return reason, err
 	}
-	var doubt string
+	var doubtful []resource.ID
 	claims, err := p.Objects.ListOnce(ctx, object.Claim.WithVersion("v1"), secret.Namespace)
 	for _, claim := range claims {
 		id := object.IDOf(claim)
@@ -207,14 +207,21 @@ func (p *Prune) unlocksData(ctx context.Context, secret inventory.Member) (strin
 		case pruned || object.Terminating(claim):
 		case namesClaim(secret.Claims, id.Name):
 			return fmt.Sprintf("the workload that used it left its data in %s", id), nil
-		case secret.Adopted && doubt == "":
-			doubt = fmt.Sprintf("it is older than its entry in the inventory, so a workload that used it before may have left its data in %s", id)
+		case secret.Adopted:
+			doubtful = append(doubtful, id)
 		}
 	}
 	if len(secret.Claims) == 0 {
 		err = apierror.IgnoreForbidden(err) // Only a graph with PVCs has to be allowed to list them.
 	}
-	return doubt, err
+	if err != nil || len(doubtful) == 0 {
+		return "", err
+	}
+	theirs, err := p.Graphs.Claims(ctx, secret.Namespace)
+	if doubtful = slices.DeleteFunc(doubtful, func(id resource.ID) bool { return namesClaim(theirs, id.Name) }); err != nil || len(doubtful) == 0 {
+		return "", err
+	}
+	return fmt.Sprintf("it is older than its entry in the inventory, so a workload that used it before may have left its data in %s", doubtful[0]), nil
 }
 
 // SpecStrings returns every string in the spec of live. A custom resource may name a Secret in any field.

@@ -3,6 +3,7 @@ package retain
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/internal/apierror"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
@@ -165,14 +167,22 @@ func (u *Usage) find(ctx context.Context, id resource.ID, outlook Outlook, count
 			return "", err
 		}
 		if stays {
-			return describe(by, line[len(line)-1]), nil
+			return describe(by, line), nil
 		}
 	}
 	return "", nil
 }
 
 // describe names a user by its topmost owner, since the names of pods change from plan to plan.
-func describe(by user, root *unstructured.Unstructured) string {
+func describe(by user, line []*unstructured.Unstructured) string {
+	// An inventory may be the only owner of a workload, and is no name for it.
+	isInventory := func(u *unstructured.Unstructured) bool {
+		return u.GetKind() == inventory.Kind.Kind && object.Label(u, inventory.IDLabel) != ""
+	}
+	if i := slices.IndexFunc(line, isInventory); i > 0 {
+		line = line[:i]
+	}
+	root := line[len(line)-1]
 	name := object.IDOf(root).String()
 	switch {
 	case by.finished:

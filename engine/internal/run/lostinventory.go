@@ -10,6 +10,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/task"
 	"github.com/stateengine/stateengine/internal/model"
+	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
 
@@ -18,7 +19,9 @@ import (
 func (t teardown) recoverMembers(ctx context.Context) error {
 	err := t.relist(ctx, func(*model.Vertex) bool { return true }, func(env *task.Env, v *model.Vertex, live *unstructured.Unstructured) {
 		owesHooks := v.Index >= 0 && v.State != resource.Absent && v.HasDeleteHooks() && !v.Unserved
-		if live != nil || owesHooks {
+		// A workload that Kubernetes has collected may have left detached pods, which are found by its entry.
+		mayHaveLeftPods := object.Serves(v.ID.GroupKind()) && v.State != resource.Exists && !v.IsRef
+		if live != nil || owesHooks || mayHaveLeftPods {
 			task.Enlist(env, &task.NewNode(v, env.Options, false).Settings, nil, live)
 			t.inventory.SetControlled(v.ID, t.graph.Referable(v, v.Desired, live, t.opts.AllowDataLoss))
 			t.inventory.SetArrived(v.ID, "")

@@ -77,8 +77,13 @@ func (t teardown) refersToOwner(live *unstructured.Unstructured) bool {
 	return live != nil && slices.ContainsFunc(live.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == t.graph.Owner.GetUID() })
 }
 
-// findFate tells whether the owner was deleted with its dependents or without them.
+// findFate tells whether the owner was deleted with its dependents or without them. A teardown that has begun can still
+// become an orphaning, by a second delete.
 func (t teardown) findFate(ctx context.Context) (inventory.Fate, error) {
+	recorded := t.inventory.Summary().Fate
+	if recorded == inventory.Orphaned {
+		return recorded, nil
+	}
 	marker, err := t.view.View.Read(ctx, inventory.Kind, t.markerID())
 	switch {
 	case err != nil:
@@ -87,6 +92,8 @@ func (t teardown) findFate(ctx context.Context) (inventory.Fate, error) {
 		return inventory.Deleted, nil
 	case object.Annotation(marker, markerAnnotation) == string(t.graph.Owner.GetUID()):
 		return inventory.Orphaned, nil
+	case recorded != "":
+		return recorded, nil
 	}
 	fate := inventory.Deleted
 	for _, m := range t.inventory.Matching(func(m inventory.Member) bool { return m.Controlled }) {

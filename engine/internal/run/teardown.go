@@ -69,9 +69,6 @@ func (t teardown) prepare(ctx context.Context) error {
 		}
 	}
 	t.records().DeriveTokens(t.graph.Owner.GetUID())
-	if t.inventory.Summary().Fate != "" {
-		return nil
-	}
 	fate, err := t.findFate(ctx)
 	if err == nil {
 		t.records().SetFate(fate)

@@ -105,6 +105,9 @@ func (v *stepVisit) ensure(ctx context.Context) ([]stage.Stage, error) {
 	if assumed := v.node.Step.Assumed; assumed != nil {
 		v.outputs = desired.Outputs{Plain: assumed}
 		v.publish()
+	} else if v.Action == stage.Create {
+		// If the step is held back, its dependents must wait for its outputs rather than miss them.
+		v.node.Publish(func(s *Snapshot) { s.Outputs = nil })
 	}
 	return []stage.Stage{{Name: "ensure it", Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
 		v.enlist()
