@@ -57,6 +57,42 @@ func TestARollbackLeavesAPasswordThatWasRotatedSince(t *testing.T) {
 	r.want("the password", r.secret("kept", "k"), "rotated")
 }
 
+const optionalPassword = `{{ $old := lookup "v1" "Secret" .Release.Namespace "db" }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {v: "{{ .Values.v }}"}}
+{{- if not .Values.outside }}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {password: {{ .Values.password | default "" | b64enc | default (dig "data" "password" (randAlphaNum 16 | b64enc) $old) }} }}
+{{- end }}
+`
+
+func TestTheRevisionOfARollbackHoldsTheRotatedPasswordThatItLeft(t *testing.T) {
+	r, recording := newRig(t), engine.Options{History: 10}
+	rollBack := func() {
+		_, err := r.Engine(recording).Rollback(t.Context(), r.Graph(), 0)
+		r.Must(err)
+		r.want("the password", r.secret("db", "password"), "rotated")
+	}
+	r.Apply(r.load(inline(optionalPassword, "v=a")), recording)
+	r.rotate()
+	r.Apply(r.load(inline(optionalPassword, "v=b")), recording)
+	rollBack()
+	r.Apply(r.load(inline(optionalPassword, "v=a", "password=chosen")), recording)
+	rollBack()
+}
+
+func TestThePruneOfARotatedPasswordAndItsRollbackWarn(t *testing.T) {
+	r, recording := newRig(t), engine.Options{History: 10}
+	r.Apply(r.load(inline(optionalPassword)), recording)
+	without := inline(optionalPassword, "outside=true")
+	r.want("a warning before the rotation", strings.Contains(shown(t, r.Plan(r.load(without), recording)), "someone else"), false)
+	r.rotate()
+	r.WantWords(shown(t, r.Plan(r.load(without), recording)), "someone else has set password")
+	r.Apply(r.load(without), recording)
+	back, err := r.Engine(recording).PlanRollback(t.Context(), r.Graph(), 0)
+	r.Must(err)
+	r.WantWords(shown(t, back), "comes back with the values of that revision")
+}
+
 func TestUndoingAFailedRunBringsBackTheRotatedPasswordThatItOverwrote(t *testing.T) {
 	const chart = `{{ $old := lookup "v1" "Secret" .Release.Namespace "db" }}
 {apiVersion: v1, kind: Secret, metadata: {name: db}, data: {password: {{ .Values.password | default "" | b64enc | default (dig "data" "password" (randAlphaNum 16 | b64enc) $old) }} }}

@@ -53,11 +53,24 @@ func (rec *recorder) capture(rounds ...*round) ([]history.Node, string) {
 		for _, r := range rounds {
 			s := r.graph.nodes[v.Index].Snapshot()
 			if s.Want != nil || s.Decision.Excluded {
-				return s.Want, !s.Decision.Excluded
+				return asWritten(v, s), !s.Decision.Excluded
 			}
 		}
 		return nil, true
 	})
+}
+
+// asWritten returns a node's desired object, which may be nil. A rollback leaves the rotated keys of a chart's Secret, so its
+// own revision has to hold those, and not the values that they have retired.
+func asWritten(v *model.Vertex, s task.Snapshot) *desired.Object {
+	live := s.Decision.Live
+	if s.Want == nil || live == nil || v.Stored == nil || !v.Stored.FromChart || !s.Is(object.Secret) {
+		return s.Want
+	}
+	declared := slices.DeleteFunc(desired.RotatedKeys(live), func(p object.Pointer) bool { return object.Get(s.Want.Content(), p...) == nil })
+	written := *s.Want
+	written.Unstructured = desired.Body(s.Want, live, declared)
+	return &written
 }
 
 // isDue tells whether the planned run is to be a revision. Watch does not record each repair of drift.

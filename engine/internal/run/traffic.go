@@ -89,7 +89,7 @@ func (pl planner) judge(r *round, assessed traffic.Assessment) {
 		n := nodeOf(id)
 		n.Publish(func(s *task.Snapshot) { s.Traffic = verdict })
 		s := n.Snapshot()
-		if verdict.Loss != traffic.Downtime && s.Decision.StartsRollout() && s.Decision.Unchecked == "" {
+		if verdict.Loss != traffic.Downtime && s.Decision.StartsRollout() && s.Decision.Unchecked == "" && object.HasReadyPods(s.Decision.Live) {
 			n.Warn(traffic.RolloutWarning(s.Decision.After))
 		}
 		// To refuse a change that has begun would only leave it half done.

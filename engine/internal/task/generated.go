@@ -32,8 +32,11 @@ func (d decider) warnOfRegenerated() {
 	}
 }
 
-// warnOfLostPassword warns of a create that gives a new password to a chart's Secret which someone has deleted.
+// warnOfLostPassword warns of a create that may give another password to a chart's Secret which has been deleted.
 func (d decider) warnOfLostPassword() {
+	if stored := d.node.Stored; stored != nil && stored.FromChart && d.node.Is(object.Secret) {
+		d.node.Warn("it comes back with the values of that revision: if a password in it was changed since, set that again")
+	}
 	r := d.node.Release
 	if r == nil || !d.node.Is(object.Secret) || !d.listed || r.Stored.Install && r.Stored.Pending {
 		return
@@ -65,6 +68,20 @@ func (d decider) warnOfOverwritten() {
 	}
 	if slices.Sort(keys); len(keys) > 0 {
 		d.node.Warn("it overwrites " + strings.Join(slices.Compact(keys), ", ") + ", which someone else has set: a later rollback may not bring that value back")
+	}
+}
+
+// warnOfRotated warns of a prune that deletes a Secret in which someone else has set a value.
+func (v removalVisit) warnOfRotated() {
+	if !v.node.Is(object.Secret) || v.env.Destroying {
+		return
+	}
+	var keys []string
+	for _, p := range desired.RotatedKeys(v.Live) {
+		keys = append(keys, p[len(p)-1])
+	}
+	if slices.Sort(keys); len(keys) > 0 {
+		v.node.Warn("someone else has set " + strings.Join(slices.Compact(keys), ", ") + " in it: a later rollback may not bring that value back")
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/stateengine/stateengine/engine/internal/desired"
+	"github.com/stateengine/stateengine/engine/internal/ownership"
 	"github.com/stateengine/stateengine/engine/internal/retain"
 	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/object"
@@ -61,6 +62,29 @@ func (o others) find(ctx context.Context, live *unstructured.Unstructured) error
 		}
 	}
 	return err
+}
+
+// warnOfDropped names the fields that other managers have added to the live object, and that its replacement will lack.
+func (o others) warnOfDropped() {
+	// Kubernetes' own controllers set theirs again.
+	grafts := fields.Foreign(o.Body, o.Live, func(e fields.Entry) bool {
+		return o.takeOver(e) || ownership.IsRestorer(e) || e.Manager == "kube-controller-manager"
+	})
+	if len(grafts) == 0 {
+		return
+	}
+	whole := o.Body.DeepCopy()
+	for _, graft := range grafts {
+		graft(whole)
+	}
+	var paths []string
+	for _, d := range object.Diff(o.Body, whole) {
+		paths = append(paths, d.Path.String())
+	}
+	if len(paths) > 0 {
+		o.node.Warn("the new object will lack what others have added to the old one (" + strings.Join(paths[:min(len(paths), 10)], ", ") +
+			"): to keep a field, declare it or list it in ignore")
+	}
 }
 
 func autoscaledNote(live *unstructured.Unstructured) string {

@@ -61,6 +61,7 @@ func (r recreator) decide(ctx context.Context, answer verdict.Verdict) error {
 		}
 		return fmt.Errorf("%s %w: to recreate the object, %s", fields, ErrImmutable, way)
 	}
+	others(r).warnOfDropped()
 	return r.checkDelete(ctx)
 }
 
@@ -88,12 +89,15 @@ func (r recreator) whyNoRollout(ctx context.Context) (string, error) {
 	return "it goes back to the old pods", nil
 }
 
-// goesBack tells whether a replacement that has not got ready is to become the object that its overlap began with.
-// A rollout would start more pods like the detached ones, for which there may be no room.
-func (r recreator) goesBack(ctx context.Context) (bool, error) {
+// undoesOverlap tells whether a replacement that has not got ready is to become the object that its overlap began with.
+func (r recreator) undoesOverlap() bool {
 	record := r.member.Handover
-	isUndone := r.replacing() && record.Kind == resource.Overlap && record.Trusted == r.Want.Target()
-	if !isUndone || !r.StartsRollout() || holdsRollouts(r.After) || object.Judge(r.Live, object.Context{}).Status == object.Ready {
+	return r.replacing() && record.Kind == resource.Overlap && record.Trusted == r.Want.Target() && object.Judge(r.Live, object.Context{}).Status != object.Ready
+}
+
+// goesBack tells whether such a change is a rollout, which would start more pods like the detached ones. There may be no room for those.
+func (r recreator) goesBack(ctx context.Context) (bool, error) {
+	if !r.undoesOverlap() || !r.StartsRollout() || holdsRollouts(r.After) {
 		return false, nil
 	}
 	kind, err := r.chooseHandover(ctx)

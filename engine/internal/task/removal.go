@@ -232,6 +232,7 @@ func (v removalVisit) checkDelete(ctx context.Context, r *cluster.Reader) (unche
 	for _, warning := range retain.LeftClaims(v.Live) {
 		v.node.Warn(warning)
 	}
+	v.warnOfRotated()
 	if err := v.warnOfLosses(ctx); err != nil {
 		return "", err
 	}

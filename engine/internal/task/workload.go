@@ -267,7 +267,7 @@ func (r recreator) checkHandover(ctx context.Context, reader *cluster.Reader) (u
 			}
 		}
 	}
-	if r.Handover.Kind == resource.Overlap {
+	if r.Handover.Kind == resource.Overlap && !r.undoesOverlap() {
 		quotas, err := reader.ListOnce(ctx, cluster.V1(schema.GroupKind{Kind: "ResourceQuota"}), r.node.ID.Namespace)
 		if apierror.IgnoreForbidden(err) != nil {
 			return "", err
