@@ -78,6 +78,9 @@ func (e *execution) run(ctx context.Context) (*round, error) {
 	if err == nil && r.graph.complete() && (!refused || e.once) {
 		err = e.walk(ctx, r.prune, e.events.emit)
 	}
+	if err == nil && e.once && !r.complete() {
+		err = task.GuardMembers(ctx, r.graph.env, w)
+	}
 	if aborts(err) {
 		return r, err
 	}

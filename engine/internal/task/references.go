@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/stage"
+	"github.com/stateengine/stateengine/internal/apierror"
+	"github.com/stateengine/stateengine/internal/object"
 )
 
 // references are the owner references of a member: one to the graph's owner, and where the
@@ -49,6 +52,33 @@ func (r references) addition() []stage.Stage {
 		return nil
 	}
 	return []stage.Stage{r.editing("make the inventory one of its owners, so that only the teardown deletes it", r.add)}
+}
+
+// GuardMembers gives the reference to the inventory to the members that lack it because a pass has not come to them, as after
+// the inventory was lost. Kubernetes would otherwise collect them ahead of their hooks for as long as a dependency is not ready.
+func GuardMembers(ctx context.Context, env *Env, w *cluster.Writer) error {
+	if !env.InventoryOwns {
+		return nil
+	}
+	r := references{&visit{env: env}}
+	lacks := func(live *unstructured.Unstructured) bool {
+		return live != nil && !object.Terminating(live) && env.Ownership.Labelled(live) && r.lackedBy(live) != nil
+	}
+	for _, m := range env.Inventory.Members() {
+		if !lacks(w.View.Peek(m.ID)) {
+			continue
+		}
+		live, err := w.View.Confirmed(ctx, m.GroupKind().WithVersion(m.Version), m.ID)
+		if err == nil && lacks(live) {
+			// The member may be a Service.
+			_, err = w.With(cluster.Effect{Kind: cluster.Route, Object: m.ID}).Edit(ctx, live, r.add)
+		}
+		// The next pass tries again, and a refusal is for the member's own node to report.
+		if err != nil && !apierror.Stale(err) && !apierror.Refused(err) && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("changing the owner references of %s: %w", m.ID, err)
+		}
+	}
+	return nil
 }
 
 // removal returns the stage that removes the references, or none if the object has neither.

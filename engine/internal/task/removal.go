@@ -102,7 +102,7 @@ func (v removalVisit) stages(ctx context.Context) ([]stage.Stage, error) {
 // deletion is the change as the Delete hooks see it. In a teardown they also run for an object that someone else has deleted.
 func (v removalVisit) deletion() hookrun.Change {
 	change := v.change()
-	hasExisted := v.member.Arrived || v.member.Applied != "" || v.member.Controlled || v.Live != nil
+	hasExisted := v.member.Arrived || v.member.Applied != "" || v.member.Controlled || v.member.Adopted || v.Live != nil
 	staysAnyway := v.node.Keep || v.node.State == resource.Exists
 	if v.env.Reconciling && v.env.Destroying && hasExisted && !staysAnyway {
 		change.Action = stage.Delete
