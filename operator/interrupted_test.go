@@ -4,17 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/hooks"
+	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 	"github.com/stateengine/stateengine/internal/table"
+	"github.com/stateengine/stateengine/internal/testkit"
 	"github.com/stateengine/stateengine/resource"
 	"github.com/stateengine/stateengine/steps"
 )
@@ -180,4 +184,39 @@ func TestAStepThatIsHeldBackIsNotBlamedForItsOutputs(t *testing.T) {
 	if problems := engine.Problems(err); len(problems) != 1 || !strings.Contains(err.Error(), "no good") {
 		t.Errorf("want only the failure of the invalid node, got %v", err)
 	}
+}
+
+func TestFinalizeIsNeverRepeatedWithoutItsSensitiveOutputs(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	var finalized []string
+	add := func(g *graph.Graph) { g.Step("login", credential{&finalized}) }
+	r.restartUntil(add)
+	r.check(r.admin.Delete(t.Context(), r.owner))
+
+	// The operator dies as soon as the step's Secret is deleted.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	config := rest.CopyConfig(r.config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return testkit.Transport(func(request *http.Request) (*http.Response, error) {
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
+			if request.Method == http.MethodDelete && strings.Contains(request.URL.Path, "/secrets/") {
+				defer cancel()
+			}
+			return next.RoundTrip(request)
+		})
+	})
+	e, err := engine.New(sandboxtest.Client(t, config), engine.Options{})
+	r.check(err)
+	r.has(r.owner)
+	g := graph.New("app", graph.Owner(r.owner))
+	add(g)
+	if _, err := e.Reconcile(ctx, g); err == nil || ctx.Err() == nil {
+		t.Fatalf("the pass was not interrupted: %v", err)
+	}
+	r.restartUntil(add, func() bool { return !r.has(r.owner) })
+	table.Equal(t, "the tokens that Finalize got", finalized, []string{"a-long-token"})
 }

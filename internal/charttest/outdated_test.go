@@ -144,16 +144,25 @@ func TestAWatchPutsBackADeletedSecretAsItWas(t *testing.T) {
 	})
 }
 
+func TestAnInstallDoesNotWarnOfANewPassword(t *testing.T) {
+	forEachPasswordChart(t, func(r *rig, template string) {
+		r.want("a warning", warns(r.Apply(r.load(inline(template)), engine.Options{}), "anew"), false)
+		other := template + "\n---\n{apiVersion: v1, kind: Secret, metadata: {name: added}, stringData: {k: {{ randAlphaNum 16 | quote }} }}"
+		r.want("a warning of a Secret that an upgrade adds", warns(r.Apply(r.load(inline(other)), engine.Options{}), "was deleted"), false)
+	})
+}
+
 func TestAPlanWarnsOfANewPasswordOnlyIfItsSecretWasDeleted(t *testing.T) {
 	forEachPasswordChart(t, func(r *rig, template string) {
-		warns := func() bool {
+		planWarns := func() bool {
 			return strings.Contains(shown(r.T, r.Plan(r.load(inline(template)), engine.Options{})), "generates password anew")
 		}
-		r.want("a warning before the install", warns(), false)
+		r.want("a warning before the install", planWarns(), false)
 		r.failToWrite(r.load(inline(template)), "db")
-		r.want("a warning after an install that has failed", warns(), false)
+		r.want("a warning after an install that has failed", planWarns(), false)
 		r.install(inline(template))
 		r.Must(r.Client.Delete(r.T.Context(), r.get("Secret", "db")))
-		r.want("a warning after the delete", warns(), true)
+		r.want("a warning after the delete", planWarns(), true)
+		r.want("a warning of the run", warns(r.Apply(r.load(inline(template)), engine.Options{}), "generates password anew"), true)
 	})
 }

@@ -1,9 +1,13 @@
 package deletiontest
 
 import (
+	"context"
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 	"github.com/stateengine/stateengine/internal/testkit"
 )
@@ -32,6 +36,45 @@ func TestAScaleDownNamesThePVCsThatKubernetesDeletes(t *testing.T) {
 		t.Errorf("with Retain it warns: %s", warnings)
 	}
 	s.Converge(s.Load("sts-0.yaml"), defaults)
+}
+
+// killBeforeItsReplacement ends a run that recreates the StatefulSet db once the old one is gone.
+func (s *scenario) killBeforeItsReplacement(g *graph.Graph, opts engine.Options) {
+	s.T.Helper()
+	creates := func(r testkit.Request) bool {
+		return r.Method == http.MethodPatch && strings.HasSuffix(r.Path, "/statefulsets/db")
+	}
+	if !s.Interrupt(testkit.Interruption{At: creates}, opts, func(ctx context.Context, e *engine.Engine) { _, _ = e.Apply(ctx, g) }) {
+		s.T.Fatal("the run was not interrupted")
+	}
+	s.wantGone(testkit.StatefulSet("db", nil, "", 0))
+}
+
+func TestARunThatFindsTheStatefulSetDeletedStillChecksItsPVCs(t *testing.T) {
+	s := newScenario(t, "scale-down-deletes-claims")
+	version := func(edits ...string) *graph.Graph {
+		return s.Load("sts-2.yaml", append(edits, "app: db", "app: other")...)
+	}
+	s.Apply(s.Load("sts-2.yaml"), defaults)
+	s.killBeforeItsReplacement(version(), recreating)
+	if warnings := warningsOf(t, s.Plan(version(), recreating), "StatefulSet", "db"); warnings != "" {
+		t.Errorf("with the same input it warns: %s", warnings)
+	}
+
+	smaller := []string{"replicas: 2", "replicas: 1"}
+	s.WantWords(warningsOf(t, s.Plan(version(smaller...), recreating), "StatefulSet", "db"), "whenScaled", "d-db-1")
+	s.wantIs(s.refused(version(smaller...), engine.Options{Recreate: true, NoDelete: true}, "d-db-1"), engine.ErrDeletes)
+	s.wantIs(s.refused(version("{name: d}", "{name: e}"), recreating, "d-db-0", "--allow-data-loss=StatefulSet/db"), engine.ErrDataLoss)
+	s.Converge(version(), recreating)
+	s.wantLive(testkit.Claim("d-db-0", "1Gi"), testkit.Claim("d-db-1", "1Gi"))
+}
+
+func TestALossThatWasAllowedIsFinishedWithoutTheFlag(t *testing.T) {
+	s := newScenario(t, "scale-down-deletes-claims")
+	s.Apply(s.Load("sts-2.yaml"), defaults)
+	s.killBeforeItsReplacement(s.Load("sts-2.yaml", "{name: d}", "{name: e}"), engine.Options{Recreate: true, AllowDataLoss: true})
+	s.Converge(s.Load("sts-2.yaml", "{name: d}", "{name: e}"), defaults)
+	s.wantLive(testkit.Claim("d-db-0", "1Gi"), testkit.Claim("e-db-0", "1Gi"))
 }
 
 func TestAPermissionByNameCoversOnlyThatObject(t *testing.T) {

@@ -136,6 +136,8 @@ type Handover struct {
 	Target string `json:"target"`
 	// Carried is the old object's replicas and ignored fields, as JSON.
 	Carried string `json:"carried,omitempty"`
+	// Volumes is the old StatefulSet's replicas, ordinals and volumeClaimTemplates, as JSON.
+	Volumes string `json:"volumes,omitempty"`
 	// Trusted is the target whose pods may get traffic with no gate: that of the old object, and then that which has passed.
 	Trusted string `json:"trusted,omitempty"`
 	// Gated tells that the replacement's pods have yet to pass beforeSwitch hooks.

@@ -11,6 +11,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/retain"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/task"
+	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
 
@@ -21,15 +22,17 @@ var ErrDeletes = errors.New("the run may not delete or recreate anything")
 
 // checkNoDelete refuses a node that begins to delete, if the run may not. What hooks clear away is their own.
 func (o Options) checkNoDelete(d *task.Decision, stages []stage.Stage) error {
-	if !o.NoDelete || d.Resumed {
+	if !o.NoDelete {
 		return nil
 	}
-	if d.Action.Destroys() {
+	if d.Action.Destroys() && !d.Resumed {
 		return fmt.Errorf("the plan is to %s it (%s), and %w (--no-delete)", d.Action, d.Reason, ErrDeletes)
 	}
 	for _, s := range stages {
 		for _, effect := range s.Effects {
-			if effect.Kind == cluster.Delete && !s.Hook {
+			// What has begun is finished, but the replacement of a StatefulSet may yet take PVCs along.
+			hasBegun := d.Resumed && (d.Action != stage.Recreate || effect.Object.GroupKind() != object.Claim)
+			if effect.Kind == cluster.Delete && !s.Hook && !hasBegun {
 				return fmt.Errorf("the change would %s, and %w (--no-delete)", effect, ErrDeletes)
 			}
 		}

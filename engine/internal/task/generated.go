@@ -38,7 +38,8 @@ func (d decider) warnOfLostPassword() {
 		d.node.Warn("it comes back with the values of that revision: if a password in it was changed since, set that again")
 	}
 	r := d.node.Release
-	if r == nil || !d.node.Is(object.Secret) || !d.listed || r.Stored.Install && r.Stored.Pending {
+	// A run lists its objects before it creates them, so only an entry from a finished install shows that there was a Secret.
+	if r == nil || !d.node.Is(object.Secret) || !d.listed || r.Begun.Load() || r.Stored.Install && r.Stored.Pending {
 		return
 	}
 	if _, existed := r.Secrets.Newer(d.node.ID); existed {

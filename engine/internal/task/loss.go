@@ -1,11 +1,14 @@
 package task
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/stateengine/stateengine/engine/internal/ownership"
 	"github.com/stateengine/stateengine/engine/internal/retain"
@@ -88,12 +91,12 @@ type loss struct {
 
 func (r recreator) loss(ctx context.Context) (loss, error) {
 	if r.node.Is(object.StatefulSet) {
-		claims, err := retain.ChangeClaims(ctx, r.reader, r.Live, r.Body)
+		claims, err := r.changeClaims(ctx, r.Body)
 		if claims.Stranded != "" || err != nil {
 			return loss{what: claims.Stranded}, err
 		}
 	}
-	if r.Handover.Kind != resource.Replace {
+	if r.Resumed || r.Handover.Kind != resource.Replace {
 		return loss{}, nil
 	}
 	if ofOthers, err := r.env.Graphs.In(ctx, r.Live); ofOthers != "" || err != nil {
@@ -118,7 +121,7 @@ func (r recreator) checkLoss(ctx context.Context, fields string) error {
 	}
 	way := "undo that change, or add an object with a new name and move the data to it"
 	switch {
-	case !r.allowed():
+	case !r.Resumed && !r.allowed():
 		return fmt.Errorf("%s %w, and to replace the object %w, since %s: %s", fields, ErrImmutable, retain.ErrDataLoss, lost.what, way)
 	case r.env.mayLose(r.node.Vertex):
 		r.node.WarnOfLoss("data is lost: " + lost.what)
@@ -127,6 +130,14 @@ func (r recreator) checkLoss(ctx context.Context, fields string) error {
 		way += "; only if the data is not needed, set allowDataLoss on its node or pass " + retain.Flag(r.node.ID, r.env.Namespace)
 	}
 	return fmt.Errorf("%s, and to replace the object %w, since %s: %s", r.Reason, retain.ErrDataLoss, lost.what, way)
+}
+
+// checkResumedLoss is checkLoss for a run that finds the old object deleted. What the recreate began with has been checked.
+func (r recreator) checkResumedLoss(ctx context.Context) error {
+	if r.Want.Unknown || r.Want.Target() == r.member.Handover.Target {
+		return nil
+	}
+	return r.checkLoss(ctx, "")
 }
 
 // checkStillOurs refuses to recreate a member that someone else has come to own, unless the run adopts.
@@ -142,10 +153,10 @@ func (r recreator) checkStillOurs() error {
 
 // noteClaims names in the plan what a StatefulSet's change means for its PVCs.
 func (*statefulSetRules) noteClaims(ctx context.Context, v *objectVisit) error {
-	if !v.Action.Writes() || v.Live == nil || v.Want.Unknown && v.Want.UnknownAnywhere {
+	if !v.Action.Writes() || v.Live == nil && !v.Resumed || v.Want.Unknown && v.Want.UnknownAnywhere {
 		return nil
 	}
-	claims, err := retain.ChangeClaims(ctx, v.reader, v.Live, v.After)
+	claims, err := v.changeClaims(ctx, v.After)
 	for _, warning := range claims.Warnings {
 		v.node.Warn(warning)
 	}
@@ -154,4 +165,35 @@ func (*statefulSetRules) noteClaims(ctx context.Context, v *objectVisit) error {
 	}
 	v.takes = claims.Deleted
 	return err
+}
+
+// volumesOf returns what the record of a handover keeps of a StatefulSet, so that its PVCs are known once it is deleted.
+func volumesOf(live *unstructured.Unstructured) string {
+	if len(object.Items(live, "spec", "volumeClaimTemplates")) == 0 {
+		return ""
+	}
+	pointers := []object.Pointer{object.Replicas, {"spec", "ordinals"}, {"spec", "volumeClaimTemplates"}}
+	text, _ := json.Marshal(object.Extract(live, pointers)) // It is decoded JSON.
+	return string(text)
+}
+
+// changeClaims compares a StatefulSet, which a recreate may have deleted by now, with what it is to become.
+func (v *objectVisit) changeClaims(ctx context.Context, after *unstructured.Unstructured) (retain.ClaimChanges, error) {
+	before := v.Live
+	if v.Resumed {
+		// A record with no volumes still has the replicas, and the rest is taken to be unchanged.
+		before = v.Body.DeepCopy()
+		var recorded struct {
+			Spec map[string]any `json:"spec"`
+		}
+		if err := utiljson.Unmarshal([]byte(cmp.Or(v.member.Handover.Volumes, v.member.Handover.Carried, "{}")), &recorded); err != nil {
+			return retain.ClaimChanges{}, fmt.Errorf("the record of its handover is damaged: %w", err)
+		}
+		if v.member.Handover.Volumes != "" {
+			before.Object["spec"] = recorded.Spec
+		} else if replicas, known := recorded.Spec["replicas"]; known {
+			object.Set(before, replicas, object.Replicas...)
+		}
+	}
+	return retain.ChangeClaims(ctx, v.reader, before, after)
 }

@@ -151,7 +151,10 @@ func (r recreator) decideResume(ctx context.Context) error {
 	r.Live, r.Resumed, r.Changed = nil, true, true
 	err := others(r).find(ctx, old)
 	decider(r).setBody(old)
-	return err
+	if err != nil {
+		return err
+	}
+	return r.checkResumedLoss(ctx)
 }
 
 // outlasting points at the fields, other than the replicas, that the replacement takes from the old object.
@@ -170,6 +173,7 @@ func (r recreator) record() inventory.Handover {
 		record.Trusted, record.Rejected = earlier.Trusted, earlier.Gated || earlier.Rejected
 	}
 	record.Gated = record.Kind == resource.Overlap && hasGate(r.env, r.node.Vertex) && record.Trusted != record.Target
+	record.Volumes = volumesOf(r.Live)
 	pointers := r.outlasting()
 	if object.Get(r.Live, object.Replicas...) != nil {
 		pointers = append(slices.Clip(pointers), object.Replicas)

@@ -218,6 +218,10 @@ func (v *stepVisit) finalize() []stage.Stage {
 
 func (v *stepVisit) forget(ctx context.Context, w *cluster.Writer) error {
 	if v.record.HasSecret {
+		// A Finalize that is repeated needs the sensitive outputs, so its success is stored before those go.
+		if err := v.env.Inventory.Flush(ctx, w); err != nil {
+			return err
+		}
 		if err := v.secret.Release(ctx, w, false); err != nil {
 			return err
 		}

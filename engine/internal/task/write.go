@@ -96,9 +96,6 @@ func (v *objectVisit) commit() {
 	v.env.Hooks.Owe(v.change())
 	inventory.Neighbours{Of: v.env.Inventory}.SetSetBy(v.node.ID, v.theirs.ToRemember(v.Action == stage.Recreate))
 	v.noteApplied()
-	if r := v.node.Release; r != nil && v.node.Is(object.Secret) {
-		r.Secrets.SetNewer(v.node.ID, nil)
-	}
 }
 
 // noteApplied records the target of an object that has Change hooks, so that putting it back after a loss is no change.

@@ -124,6 +124,7 @@ data:
             "selector": "app=web",
             "target": "target",
             "carried": "{\"spec\":{\"replicas\":3}}",
+            "volumes": "{\"spec\":{\"volumeClaimTemplates\":[{\"metadata\":{\"name\":\"data\"}}]}}",
             "trusted": "trusted",
             "gated": true,
             "rejected": true,
