@@ -220,3 +220,30 @@ func TestFinalizeIsNeverRepeatedWithoutItsSensitiveOutputs(t *testing.T) {
 	r.restartUntil(add, func() bool { return !r.has(r.owner) })
 	table.Equal(t, "the tokens that Finalize got", finalized, []string{"a-long-token"})
 }
+
+// unyielding is a step whose Finalize fails.
+type unyielding struct{ credential }
+
+func (unyielding) Finalize(context.Context, steps.Call) (steps.Result, error) {
+	return steps.Result{}, errors.New("the other system refuses")
+}
+
+func TestAStepThatIsNoLongerKeptStaysListedUntilItIsFinalized(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	var finalized []string
+	with := func(add nodes) nodes {
+		return func(g *graph.Graph) {
+			g.Add(r.configMap("a", "a"))
+			add(g)
+		}
+	}
+	r.restartUntil(with(func(g *graph.Graph) { g.Step("login", unyielding{}, graph.Keep()) }))
+	if _, err := r.restarting(with(func(g *graph.Graph) { g.Step("login", unyielding{}, graph.State(resource.Absent)) })); err == nil {
+		t.Fatal("Finalize has succeeded")
+	}
+	_, err := r.restarting(with(func(*graph.Graph) {}))
+	r.check(err)
+	r.restartUntil(with(func(g *graph.Graph) { g.Step("login", credential{&finalized}, graph.State(resource.Absent)) }))
+	table.Equal(t, "the tokens that Finalize got", finalized, []string{"a-long-token"})
+}

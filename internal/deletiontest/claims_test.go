@@ -61,6 +61,8 @@ func TestARunThatFindsTheStatefulSetDeletedStillChecksItsPVCs(t *testing.T) {
 		t.Errorf("with the same input it warns: %s", warnings)
 	}
 
+	s.WantWords(warningsOf(t, s.Plan(s.Graph(anchor), defaults), "StatefulSet", "db"), "detached its pods", "d-db-*")
+
 	smaller := []string{"replicas: 2", "replicas: 1"}
 	s.WantWords(warningsOf(t, s.Plan(version(smaller...), recreating), "StatefulSet", "db"), "whenScaled", "d-db-1")
 	s.wantIs(s.refused(version(smaller...), engine.Options{Recreate: true, NoDelete: true}, "d-db-1"), engine.ErrDeletes)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
+	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/internal/apierror"
 	"github.com/stateengine/stateengine/internal/object"
@@ -89,6 +90,28 @@ func sameTemplate(set, deployment *unstructured.Unstructured) bool {
 		template.SetLabels(nil)
 	}
 	return reflect.DeepEqual(template.Object, object.Template(deployment).Object)
+}
+
+// HideFrom returns the stage that keeps a Deployment which is about to be created from adopting the ReplicaSets with these marks.
+func HideFrom(deployment *unstructured.Unstructured, marks []string) stage.Stage {
+	return stage.Stage{Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
+		for _, mark := range marks {
+			h := &Handover{client: w, id: object.IDOf(deployment), mark: mark}
+			sets, err := h.listMarked(ctx, ReplicaSets)
+			if err != nil {
+				return stage.Progress{}, err
+			}
+			for _, set := range sets {
+				if metav1.GetControllerOfNoCopy(set) != nil {
+					continue
+				}
+				if err := w.Relabel(ctx, set, h.hiddenFrom(object.Selector(deployment, "spec", "selector"), set.GetLabels())); err != nil {
+					return stage.Progress{}, err
+				}
+			}
+		}
+		return stage.Progress{}, nil
+	}}
 }
 
 // hiddenFrom returns a ReplicaSet's labels with the mark, and changed in one key if

@@ -74,7 +74,9 @@ func (g gate) whenReady(stages []stage.Stage) []stage.Stage {
 
 // matchReplicas gives a workload as many pods as serve now, if an HPA has scaled it down for being idle.
 func (g gate) matchReplicas(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
-	scalesIt := func(hpa *unstructured.Unstructured) bool { return object.ScaleTarget(hpa) == g.node.ID }
+	scalesIt := func(hpa *unstructured.Unstructured) bool {
+		return object.ScaleTarget(hpa) == g.node.ID && !others(g).isSuperseded(hpa)
+	}
 	autoscalers, err := w.ListWhere(ctx, object.Autoscaler.WithVersion("v2"), g.node.ID.Namespace, scalesIt)
 	if len(autoscalers) == 0 {
 		return stage.Progress{}, apierror.IgnoreForbidden(err)

@@ -177,6 +177,20 @@ func volumesOf(live *unstructured.Unstructured) string {
 	return string(text)
 }
 
+// warnOfLeftovers tells what becomes of the pods and the PVCs of a workload that a recreate has deleted, and that is no longer wanted.
+func (v removalVisit) warnOfLeftovers() {
+	if v.member.Handover.Kind == resource.Replace {
+		return
+	}
+	v.node.Warn("an unfinished recreate has detached its pods, which are deleted now")
+	old := object.Stub(v.node.GVK, v.node.ID.Namespace, v.node.ID.Name)
+	if utiljson.Unmarshal([]byte(v.member.Handover.Volumes), &old.Object) == nil {
+		for _, warning := range retain.LeftClaims(old) {
+			v.node.Warn(warning)
+		}
+	}
+}
+
 // changeClaims compares a StatefulSet, which a recreate may have deleted by now, with what it is to become.
 func (v *objectVisit) changeClaims(ctx context.Context, after *unstructured.Unstructured) (retain.ClaimChanges, error) {
 	before := v.Live

@@ -81,6 +81,8 @@ func rulesFor(kind schema.GroupKind) rules {
 		return &workloadRules{}
 	case traffic.IsRoute(kind):
 		return routeRules{}
+	case kind == object.Autoscaler:
+		return autoscalerRules{}
 	case kind == object.CRD:
 		return crdRules{}
 	case kind == object.NetworkPolicy:

@@ -70,6 +70,7 @@ func (v removalVisit) stages(ctx context.Context) ([]stage.Stage, error) {
 		return []stage.Stage{done, stage.Do(v.forget), stage.Stop(stage.Done(v.Reason))}, nil
 	case live == nil && v.member.Handover != nil:
 		v.Reason = "already gone"
+		v.warnOfLeftovers()
 		await, drain, err := v.holdTraffic(ctx)
 		return slices.Concat(v.lateHooks(), await, drain, v.onceGone()), err
 	case live == nil:
@@ -91,6 +92,7 @@ func (v removalVisit) stages(ctx context.Context) ([]stage.Stage, error) {
 		return v.keep(terms), nil
 	}
 	v.findBlocked()
+	v.findRescaling()
 	release, err := v.env.Hooks.ReleaseClaim(ctx, v.reader, v.node.ID)
 	if err = cmp.Or(err, warnOfRunningJob(ctx, v.visit)); err != nil {
 		return nil, err

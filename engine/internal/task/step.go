@@ -205,6 +205,8 @@ func (v *stepVisit) finalize() []stage.Stage {
 	effects := []cluster.Effect{{Kind: cluster.Delete, Object: v.node.ID}, v.secret.Effect()}
 	return []stage.Stage{{Name: "finalize it", Effects: effects, Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
 		const passed = "finalize"
+		// If the call fails and the step is then removed from the code, an earlier Keep must not have it forgotten.
+		v.records.Edit(v.node.Name, func(record *inventory.Step) { record.Keep = false })
 		if change := v.env.Inventory.Change(v.scope()); change.Target != v.target || !slices.Contains(change.Passed, passed) {
 			if _, progress, err := v.call(ctx, w, "Finalize", v.node.Step.Value.Finalize); progress.Stops() || err != nil {
 				return progress, err

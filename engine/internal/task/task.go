@@ -94,6 +94,10 @@ type Env struct {
 	Foreseen *Scenes
 	// NamespaceMissing tells that the Namespace for the inventory has yet to be created.
 	NamespaceMissing bool
+
+	// overlapping are the members that were in a handover when that was first asked.
+	overlapping     []inventory.Member
+	findOverlapping sync.Once
 }
 
 // Graph is a compiled graph, with what follows from it alone.

@@ -110,7 +110,30 @@ func (r *workloadRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []
 	case v.Action == stage.Recreate && len(v.duties.Pin) > 0:
 		stages = append(stages, router.Pin(idsOf(v.duties.Pin)))
 	}
-	return stages
+	return append(stages, v.spareDetached()...)
+}
+
+// spareDetached keeps a Deployment that is about to be created from adopting the ReplicaSets which another's
+// handover has detached, as after a rename. It would scale them down while their pods are all that serves.
+func (v *objectVisit) spareDetached() []stage.Stage {
+	if !v.node.Is(object.Deployment) || v.Action == stage.Update {
+		return nil
+	}
+	v.env.findOverlapping.Do(func() {
+		v.env.overlapping = v.env.Inventory.Matching(func(m inventory.Member) bool { return m.Handover != nil })
+	})
+	var marks []string
+	for _, m := range v.env.overlapping {
+		// A workload that the graph still has is not being succeeded, and looks after its own.
+		node := v.env.ByID[m.ID]
+		if m.Namespace == v.node.ID.Namespace && (node == nil || node.State == resource.Absent || node.When != nil) && m.ID != v.node.ID {
+			marks = append(marks, handover.Mark(v.env.Ownership.SetID, m.ID))
+		}
+	}
+	if len(marks) == 0 {
+		return nil
+	}
+	return []stage.Stage{handover.HideFrom(v.Body, marks)}
 }
 
 func idsOf(vertices []*model.Vertex) (ids []resource.ID) {
