@@ -1,6 +1,7 @@
 package traffictest
 
 import (
+	"context"
 	"errors"
 	"testing"
 
@@ -9,7 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 	"github.com/stateengine/stateengine/internal/testkit"
 )
 
@@ -38,11 +42,31 @@ func TestAnHPAThatIsPrunedDoesNotUndoAScaleDown(t *testing.T) {
 	}
 }
 
+func deletingWhenScaled(replicas int32) *appsv1.StatefulSet {
+	set := testkit.StatefulSet("db", oldLabels, "db:1", replicas)
+	set.Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenScaled: appsv1.DeletePersistentVolumeClaimRetentionPolicyType}
+	return set
+}
+
+func TestUndoingAFailedRunLowersNoMaximumThatWouldDeletePVCs(t *testing.T) {
+	s, set := newScenario(t, ""), deletingWhenScaled(1)
+	s.Apply(s.Graph(set, autoscaler("StatefulSet", "db", 1, 1)), engine.Options{History: 10})
+	raised := autoscaler("StatefulSet", "db", 1, 3)
+	g := s.Graph(set)
+	g.Add(raised, graph.On(hooks.AfterUpdate, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+		s.Patch(set, `{"spec": {"replicas": 2}}`)
+		sandboxtest.Eventually(t, "the second pod is there", func() (bool, string) { return len(s.pods(oldLabels)) == 2, "" })
+		return hooks.Result{}, errors.New("the release is bad")
+	})))
+	s.Fail(g, engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back")
+	if most := object.Int(s.Live(raised), "spec", "maxReplicas"); most != 3 {
+		t.Errorf("maxReplicas is %d, want 3", most)
+	}
+}
+
 func TestALowerMaximumNamesThePVCsThatItsHPATakesAlong(t *testing.T) {
 	s := newScenario(t, "")
-	set := testkit.StatefulSet("db", oldLabels, "db:1", 3)
-	set.Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenScaled: appsv1.DeletePersistentVolumeClaimRetentionPolicyType}
-	strict := engine.Options{NoDelete: true}
+	set, strict := deletingWhenScaled(3), engine.Options{NoDelete: true}
 	s.Apply(s.Graph(set, autoscaler("StatefulSet", "db", 3, 8)), strict)
 	s.Apply(s.Graph(set, autoscaler("StatefulSet", "db", 3, 3)), strict)
 

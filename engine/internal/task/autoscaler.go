@@ -33,6 +33,11 @@ func (autoscalerRules) decided(ctx context.Context, v *objectVisit) error {
 	}
 	object.Set(after, most, object.Replicas...)
 	claims, err := retain.ChangeClaims(ctx, v.reader, live, after)
+	if v.env.Added != nil && len(claims.Deleted) > 0 {
+		// Nobody reviews the plan with which a failed run is undone.
+		v.veto("left as it is, because a lower maxReplicas would delete PVCs of " + target.String())
+		return err
+	}
 	for _, lost := range claims.Losses {
 		v.node.WarnOfLoss("it scales " + target.String() + " down: " + lost)
 	}
@@ -41,7 +46,7 @@ func (autoscalerRules) decided(ctx context.Context, v *objectVisit) error {
 }
 
 // findRescaling has an autoscaler that has left the graph deleted first, if it would undo the replicas that the run gives its target.
-func (v removalVisit) findRescaling() {
+func findRescaling(v *visit) {
 	autoscaler, isOne := desired.AutoscalerOf(v.Live)
 	target := v.env.ByID[autoscaler.Target]
 	if !v.node.Leaving || v.env.Destroying || !isOne || target == nil {

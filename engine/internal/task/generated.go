@@ -73,7 +73,7 @@ func (d decider) warnOfOverwritten() {
 }
 
 // warnOfRotated warns of a prune that deletes a Secret in which someone else has set a value.
-func (v removalVisit) warnOfRotated() {
+func warnOfRotated(v *visit) {
 	if !v.node.Is(object.Secret) || v.env.Destroying {
 		return
 	}

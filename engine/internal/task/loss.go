@@ -91,7 +91,7 @@ type loss struct {
 
 func (r recreator) loss(ctx context.Context) (loss, error) {
 	if r.node.Is(object.StatefulSet) {
-		claims, err := r.changeClaims(ctx, r.Body)
+		claims, err := changeClaims(ctx, r.objectVisit, r.Body)
 		if claims.Stranded != "" || err != nil {
 			return loss{what: claims.Stranded}, err
 		}
@@ -156,7 +156,7 @@ func (*statefulSetRules) noteClaims(ctx context.Context, v *objectVisit) error {
 	if !v.Action.Writes() || v.Live == nil && !v.Resumed || v.Want.Unknown && v.Want.UnknownAnywhere {
 		return nil
 	}
-	claims, err := v.changeClaims(ctx, v.After)
+	claims, err := changeClaims(ctx, v, v.After)
 	for _, warning := range claims.Warnings {
 		v.node.Warn(warning)
 	}
@@ -192,7 +192,7 @@ func (v removalVisit) warnOfLeftovers() {
 }
 
 // changeClaims compares a StatefulSet, which a recreate may have deleted by now, with what it is to become.
-func (v *objectVisit) changeClaims(ctx context.Context, after *unstructured.Unstructured) (retain.ClaimChanges, error) {
+func changeClaims(ctx context.Context, v *objectVisit, after *unstructured.Unstructured) (retain.ClaimChanges, error) {
 	before := v.Live
 	if v.Resumed {
 		// A record with no volumes still has the replicas, and the rest is taken to be unchanged.

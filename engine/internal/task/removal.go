@@ -92,7 +92,7 @@ func (v removalVisit) stages(ctx context.Context) ([]stage.Stage, error) {
 		return v.keep(terms), nil
 	}
 	v.findBlocked()
-	v.findRescaling()
+	findRescaling(v.visit)
 	release, err := v.env.Hooks.ReleaseClaim(ctx, v.reader, v.node.ID)
 	if err = cmp.Or(err, warnOfRunningJob(ctx, v.visit)); err != nil {
 		return nil, err
@@ -234,7 +234,7 @@ func (v removalVisit) checkDelete(ctx context.Context, r *cluster.Reader) (unche
 	for _, warning := range retain.LeftClaims(v.Live) {
 		v.node.Warn(warning)
 	}
-	v.warnOfRotated()
+	warnOfRotated(v.visit)
 	if err := v.warnOfLosses(ctx); err != nil {
 		return "", err
 	}
