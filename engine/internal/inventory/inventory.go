@@ -51,6 +51,8 @@ type Inventory struct {
 	members map[resource.ID]Member
 	changes map[string]Change
 	drains  map[string]time.Time
+	// before and after are edit's copies of an entry. As its own variables they would be a tenth of an unchanged run's allocations.
+	before, after Member
 }
 
 // Open reads a graph's inventory from its ConfigMap, which is nil if there is none yet.

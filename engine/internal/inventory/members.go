@@ -124,15 +124,15 @@ func with[T comparable](list []T, item T) []T {
 func (inv *Inventory) edit(id resource.ID, create bool, edit func(*Member)) {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	before, ok := inv.members[id]
-	if !ok && !create {
+	var listed bool
+	if inv.before, listed = inv.members[id]; !listed && !create {
 		return
 	}
-	after := before
-	after.ID = id
-	edit(&after)
-	if !reflect.DeepEqual(before, after) {
-		inv.members[id] = after
+	inv.after = inv.before
+	inv.after.ID = id
+	edit(&inv.after)
+	if !reflect.DeepEqual(&inv.before, &inv.after) {
+		inv.members[id] = inv.after
 		inv.edits++
 	}
 }
