@@ -16,19 +16,33 @@ import (
 	"github.com/stateengine/stateengine/resource"
 )
 
+// keyNames returns, for a message, the sorted names of the keys of a Secret that chosen accepts.
+func keyNames(keys []object.Pointer, chosen func(object.Pointer) bool) string {
+	var names []string
+	for _, p := range keys {
+		if chosen(p) {
+			names = append(names, p[len(p)-1])
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
+}
+
+func isData(p object.Pointer) bool { return p[0] == "data" }
+
+// replaces tells whether the update changes the value of a key.
+func (d decider) replaces(p object.Pointer) bool {
+	return object.String(d.Live, p...) != object.String(d.After, p...)
+}
+
 // warnOfRegenerated warns of an update that replaces a password which a chart has generated.
 func (d decider) warnOfRegenerated() {
 	if !d.node.Is(object.Secret) {
 		return
 	}
-	var keys []string
-	for _, p := range d.node.Generated {
-		if was := object.String(d.Live, p...); p[0] == "data" && was != "" && was != object.String(d.After, p...) {
-			keys = append(keys, p[len(p)-1])
-		}
-	}
-	if slices.Sort(keys); len(keys) > 0 {
-		d.node.Warn("the chart generates " + strings.Join(keys, ", ") + " anew, as at a helm upgrade: to keep that, set it in the values or give the Secret the state create-only")
+	isLost := func(p object.Pointer) bool { return isData(p) && object.String(d.Live, p...) != "" && d.replaces(p) }
+	if keys := keyNames(d.node.Generated, isLost); keys != "" {
+		d.node.Warn("the chart generates " + keys + " anew, as at a helm upgrade: to keep that, set it in the values or give the Secret the state create-only")
 	}
 }
 
@@ -45,14 +59,8 @@ func (d decider) warnOfLostPassword() {
 	if _, existed := r.Secrets.Newer(d.node.ID); existed {
 		return // It comes back as this rendering has had it all along.
 	}
-	var keys []string
-	for _, p := range d.node.Fresh {
-		if p[0] == "data" {
-			keys = append(keys, p[len(p)-1])
-		}
-	}
-	if slices.Sort(keys); len(keys) > 0 {
-		d.node.Warn("it was deleted, so the chart generates " + strings.Join(keys, ", ") + " anew, which will not fit existing data: to keep the old value, restore the Secret first")
+	if keys := keyNames(d.node.Fresh, isData); keys != "" {
+		d.node.Warn("it was deleted, so the chart generates " + keys + " anew, which will not fit existing data: to keep the old value, restore the Secret first")
 	}
 }
 
@@ -61,14 +69,8 @@ func (d decider) warnOfOverwritten() {
 	if d.node.Release == nil || !d.node.Is(object.Secret) {
 		return
 	}
-	var keys []string
-	for _, p := range desired.RotatedKeys(d.Live) {
-		if object.String(d.Live, p...) != object.String(d.After, p...) {
-			keys = append(keys, p[len(p)-1])
-		}
-	}
-	if slices.Sort(keys); len(keys) > 0 {
-		d.node.Warn("it overwrites " + strings.Join(slices.Compact(keys), ", ") + ", which someone else has set: a later rollback may not bring that value back")
+	if keys := keyNames(desired.RotatedKeys(d.Live), d.replaces); keys != "" {
+		d.node.Warn("it overwrites " + keys + ", which someone else has set: a later rollback may not bring that value back")
 	}
 }
 
@@ -77,12 +79,8 @@ func warnOfRotated(v *visit) {
 	if !v.node.Is(object.Secret) || v.env.Destroying {
 		return
 	}
-	var keys []string
-	for _, p := range desired.RotatedKeys(v.Live) {
-		keys = append(keys, p[len(p)-1])
-	}
-	if slices.Sort(keys); len(keys) > 0 {
-		v.node.Warn("someone else has set " + strings.Join(slices.Compact(keys), ", ") + " in it: a later rollback may not bring that value back")
+	if keys := keyNames(desired.RotatedKeys(v.Live), isData); keys != "" {
+		v.node.Warn("someone else has set " + keys + " in it: a later rollback may not bring that value back")
 	}
 }
 
