@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"math"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -20,16 +21,23 @@ const (
 	goLeastHeap = 4 << 20
 )
 
-// paceGC sets the collector's percentage, which is now current, and does so again after each collection.
-func paceGC(current int) {
+// paceGC sets the collector's percentage, and does so again after each collection. limit is the user's limit on memory.
+func paceGC(limit int64) {
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(heap)
 	percent := gcPercent(heap[0].Value.Uint64(), heap[1].Value.Uint64())
-	if percent != current {
-		debug.SetGCPercent(percent)
-	}
+	debug.SetGCPercent(percent)
+	debug.SetMemoryLimit(min(limit, memoryLimit(percent)))
 	// The next collection finds this value unreachable. It has a pointer, so it shares its memory with no other value.
-	runtime.AddCleanup(new(*byte), paceGC, percent)
+	runtime.AddCleanup(new(*byte), paceGC, limit)
+}
+
+// memoryLimit keeps the high percentage of a small heap from being applied to a large one, since a busy process may call paceGC late.
+func memoryLimit(percent int) int64 {
+	if percent > usualGrowth {
+		return 2 * smallHeap
+	}
+	return math.MaxInt64
 }
 
 // gcPercent gives the heap room in proportion to the cost of a collection, which is that of scanning

@@ -18,5 +18,8 @@ func TestASmallHeapIsCollectedRarelyAndALargeOneOfTextOften(t *testing.T) {
 		if got := gcPercent(c.live, c.scannable); got != c.want {
 			t.Errorf("%s: got %d, want %d", c.name, got, c.want)
 		}
+		if isLimited, isSmall := memoryLimit(c.want) < 100<<20, c.live < 32<<20; isLimited != isSmall {
+			t.Errorf("%s: a limit on memory: got %t, want %t", c.name, isLimited, isSmall)
+		}
 	}
 }

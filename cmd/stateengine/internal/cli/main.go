@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -29,7 +30,7 @@ var errDiffers = errors.New("the cluster differs from the graph")
 // Main runs the command line of this process and returns its exit code.
 func Main() int {
 	if os.Getenv("GOGC") == "" {
-		paceGC(0)
+		paceGC(debug.SetMemoryLimit(-1))
 	}
 	// The libraries' logs would bypass redaction.
 	klog.SetLogger(logr.Discard())
