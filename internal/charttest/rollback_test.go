@@ -159,3 +159,47 @@ spec:
 		r.want("the CA and the value", r.data("trust", "ca")+r.data("trust", "v"), r.secret("db", "ca")+v)
 	}
 }
+
+// optionalDatabases adds, for each name in dbs, a StatefulSet that has a Secret of its own and a key in a shared one.
+const optionalDatabases = `{{ $shared := lookup "v1" "Secret" .Release.Namespace "shared" }}
+apiVersion: v1
+kind: Secret
+metadata: {name: shared}
+data:
+{{- range append .Values.dbs "admin" }}
+  {{ . }}: {{ dig "data" . (randAlphaNum 16 | b64enc) $shared }}
+{{- end }}
+{{- range .Values.dbs }}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: {{ . }} }, data: {k: {{ dig "data" "k" (randAlphaNum 16 | b64enc) (lookup "v1" "Secret" $.Release.Namespace .) }} }}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: {{ . }} }
+spec:
+  selector: {matchLabels: {app: {{ . }} }}
+  template: {metadata: {labels: {app: {{ . }} }}, spec: {containers: [{name: c, image: db, envFrom: [{secretRef: {name: {{ . }} }}, {secretRef: {name: shared}}]}]}}
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]
+{{- end }}
+`
+
+func TestAGeneratedPasswordStaysWithItsDataUntilTheGraphIsDestroyed(t *testing.T) {
+	r, recording := newRig(t), engine.Options{History: 10}
+	one, two := inline(optionalDatabases, "dbs={a}"), inline(optionalDatabases, "dbs={a,b}")
+	r.Apply(r.load(one), recording)
+	r.Apply(r.load(two), recording)
+	own, shared := r.secret("b", "k"), r.secret("shared", "b")
+
+	_, err := r.Engine(recording).Rollback(t.Context(), r.Graph(), 0)
+	r.Must(err)
+	r.want("the StatefulSet is gone", r.get("StatefulSet", "b") == nil, true)
+	r.Apply(r.load(one), recording)
+	r.Apply(r.load(two), recording)
+	r.want("the passwords", r.secret("b", "k")+r.secret("shared", "b"), own+shared)
+
+	plan, err := r.Engine(recording).PlanDestroy(t.Context(), r.Graph())
+	r.Must(err)
+	change := testkit.ChangeOf(t, plan, "Secret", "b")
+	r.want("the action of a destroy", change.Action, engine.Delete)
+	r.WantWords(strings.Join(change.Warnings, "\n"), "save that first")
+}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/hooks"
@@ -43,4 +45,15 @@ func TestOldPodsStayForAServiceThatThePlanDidNotKnow(t *testing.T) {
 			s.WantNothingDetached()
 		})
 	}
+}
+
+func TestAServiceWaitsForPodsThatALooseReadyWhenDoesNotWaitFor(t *testing.T) {
+	s := newScenario(t, "")
+	s.Apply(s.Graph(testkit.Service(front, oldLabels), testkit.Deployment("web", oldLabels, "app:1", 2)), defaults)
+	check := s.keepsEndpoints(front, 2, 1)
+	g := s.Graph(testkit.Service(front, newLabels))
+	g.Add(slow(testkit.Deployment("web", newLabels, "app:2", 2)), graph.ReadyWhen(func(*unstructured.Unstructured) (bool, error) { return true, nil }))
+	s.Apply(g, recreating)
+	s.wantServing(front, newLabels, 2)
+	check()
 }

@@ -77,3 +77,62 @@ func TestALowerMaximumNamesThePVCsThatItsHPATakesAlong(t *testing.T) {
 	}
 	s.WantNoWrites()
 }
+
+func TestARenamedHPADoesNotFightItsSuccessor(t *testing.T) {
+	s, set := newScenario(t, ""), deletingWhenScaled(1)
+	old, successor := autoscaler("StatefulSet", "db", 1, 1), autoscaler("StatefulSet", "db", 2, 3)
+	successor.Name = "successor"
+	s.Apply(s.Graph(set, old), defaults)
+
+	g := s.Graph(set)
+	g.Add(successor, graph.On(hooks.BeforeCreate, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+		s.wantGone(old)
+		return hooks.Result{}, nil
+	})))
+	s.wantWarning(s.Plan(g, defaults), "deleted first")
+	s.Apply(g, defaults)
+	s.wantStays(successor)
+}
+
+func TestAMaximumOfOneBesideARolloutIsDowntime(t *testing.T) {
+	s := newScenario(t, "")
+	version := func(image string, least, most int32) *graph.Graph {
+		return s.Graph(testkit.Service(front, oldLabels), statefulSet("db", oldLabels, image, 3), autoscaler("StatefulSet", "db", least, most))
+	}
+	s.Apply(version("db:1", 3, 5), defaults)
+	s.wantNoVerdict(s.Plan(version("db:2", 2, 2), defaults), engine.Downtime)
+	s.wantNoVerdict(s.Plan(version("db:1", 1, 1), defaults), engine.Downtime)
+	s.wantVerdict(s.Plan(version("db:2", 1, 1), defaults), engine.Downtime, front)
+}
+
+func TestUndoingAFailedRunMovesNoOrdinalsIfThatWouldDeletePVCs(t *testing.T) {
+	s, moved := newScenario(t, ""), deletingWhenScaled(1)
+	s.Apply(s.Graph(deletingWhenScaled(1)), engine.Options{History: 10})
+	moved.Spec.Ordinals, moved.Spec.MinReadySeconds = &appsv1.StatefulSetOrdinals{Start: 1}, 1
+	g := s.Graph()
+	g.Add(moved, graph.On(hooks.AfterUpdate, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+		return hooks.Result{}, errors.New("the release is bad")
+	})))
+	s.Fail(g, engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back")
+	if live := s.Live(moved); object.Int(live, "spec", "ordinals", "start") != 1 || object.Int(live, "spec", "minReadySeconds") != 0 {
+		t.Errorf("want all but the ordinals to be undone: %v", live.Object["spec"])
+	}
+	s.wantStays(testkit.Claim("data-db-1", "1Gi"))
+}
+
+func TestPodsThatNeverServedDoNotCountTowardsTheReplicasOfAnOverlap(t *testing.T) {
+	s := newScenario(t, "")
+	hpa, lastLabels := autoscaler("Deployment", "web", 2, 8), testkit.Labels{"app": "last"}
+	s.Apply(s.Graph(testkit.Service(front, oldLabels), testkit.Deployment("web", oldLabels, "app:1", 2), hpa), defaults)
+	unswitched := s.Graph(testkit.Deployment("web", newLabels, "app:2", 2), hpa)
+	unswitched.Add(testkit.Service(front, newLabels), graph.On(hooks.BeforeUpdate, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+		sandboxtest.Eventually(t, "the second set of pods is there", func() (bool, string) { return len(s.pods(newLabels)) == 2, "" })
+		return hooks.Result{}, errors.New("not now")
+	})))
+	s.Fail(unswitched, recreating, "not now")
+
+	s.Apply(s.Graph(testkit.Service(front, lastLabels), testkit.Deployment("web", lastLabels, "app:3", 2), hpa), recreating)
+	if size := object.Size(s.Live(deployment("web"))); size != 2 {
+		t.Errorf("the Deployment has %d replicas, want 2", size)
+	}
+}

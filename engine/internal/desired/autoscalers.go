@@ -19,6 +19,13 @@ type Autoscaler struct {
 	Target resource.ID
 	// Least is the minReplicas of an HPA. It is 0 for an autoscaler that scales to zero and back.
 	Least int64
+	// Most is the maxReplicas of an HPA. It is 0 for any other autoscaler.
+	Most int64
+}
+
+// Fights tells whether two HPAs of one workload would scale it up and down for as long as both exist.
+func (a Autoscaler) Fights(other Autoscaler) bool {
+	return a.Most > 0 && other.Most > 0 && (a.Least > other.Most || other.Least > a.Most)
 }
 
 // AutoscalerOf reads an object, which may be nil. It is false for one that is no autoscaler.
@@ -33,7 +40,7 @@ func AutoscalerOf(u *unstructured.Unstructured) (Autoscaler, bool) {
 		}
 		return found, true
 	}
-	found.Least = 1
+	found.Least, found.Most = 1, object.Int(u, "spec", "maxReplicas")
 	if least, isSet := object.Get(u, "spec", "minReplicas").(int64); isSet {
 		found.Least = least
 	}

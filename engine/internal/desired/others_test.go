@@ -15,10 +15,25 @@ import (
 
 func TestOnlyAWantedHPAMakesAWorkloadAutoscaled(t *testing.T) {
 	hpa := func(name string, node model.Node) *model.Vertex {
-		return table.Vertex(table.Object("HorizontalPodAutoscaler", name, "spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: "+name+"}}"), node)
+		return table.Vertex(table.Object("HorizontalPodAutoscaler", name, "spec: {maxReplicas: 4, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: "+name+"}}"), node)
 	}
 	g := &model.Compiled{Vertices: []*model.Vertex{hpa("web", model.Node{}), hpa("api", model.Node{State: resource.Absent}), hpa("db", model.Node{IsRef: true})}}
-	table.Equal(t, "the targets", AutoscalersOf(g).Fixed, map[resource.ID]Autoscaler{table.ID("Deployment", "web"): {table.ID("Deployment", "web"), 1}})
+	table.Equal(t, "the targets", AutoscalersOf(g).Fixed, map[resource.ID]Autoscaler{table.ID("Deployment", "web"): {table.ID("Deployment", "web"), 1, 4}})
+}
+
+func TestOnlyHPAsWhoseRangesDoNotMeetFight(t *testing.T) {
+	for name, c := range map[string]struct {
+		other  Autoscaler
+		fights bool
+	}{
+		"a higher range":      {Autoscaler{Least: 6, Most: 8}, true},
+		"a lower range":       {Autoscaler{Least: 1, Most: 2}, true},
+		"one number in both":  {Autoscaler{Least: 5, Most: 8}, false},
+		"a range within":      {Autoscaler{Least: 4, Most: 4}, false},
+		"an unbounded scaler": {Autoscaler{}, false},
+	} {
+		table.Equal(t, name, Autoscaler{Least: 3, Most: 5}.Fights(c.other), c.fights)
+	}
 }
 
 func TestWhichFieldsAreLeftToOthers(t *testing.T) {

@@ -294,5 +294,5 @@ func (d Drain) stopAfterDrain(ctx context.Context, pods []*unstructured.Unstruct
 		}
 	}
 	d.End()
-	return stage.WaitOn(Pods, "replacing pod "+pods[0].GetName()+Holdup(ctx, d.Of.client.Reader, pods...)), nil
+	return stage.WaitOn(Pods, "stopping pod "+pods[0].GetName()+Holdup(ctx, d.Of.client.Reader, pods...)), nil
 }

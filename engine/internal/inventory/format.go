@@ -94,7 +94,9 @@ type Member struct {
 	FromSecret bool `json:"fromSecret,omitempty"`
 	// Helm is the Helm release that has left the object to the graph for pruning.
 	Helm string `json:"helm,omitempty"`
-	// Claims are those of the workloads that use a create-only Secret. A name
+	// Random tells that a chart has generated a value of the Secret.
+	Random bool `json:"random,omitempty"`
+	// Claims are those of the workloads that use such a Secret, or a create-only one. A name
 	// that ends in a dash stands for that prefix and an ordinal.
 	Claims []string `json:"claims,omitempty"`
 	// Adopted tells that the object was there before it was listed.

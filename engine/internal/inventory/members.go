@@ -51,11 +51,12 @@ func (inv *Inventory) Enlist(settings Member) {
 		m.AllowDowntime, m.Drain = settings.AllowDowntime, settings.Drain
 		m.CreateOnly, m.DeleteHooks = settings.CreateOnly, settings.DeleteHooks
 		m.FromSecret, m.Adopted = m.FromSecret || settings.FromSecret, m.Adopted || settings.Adopted
+		m.Random = m.Random || settings.Random // A chart that looks its password up generates it only once.
 		// PVCs stay listed after their workload has left, since they outlive it.
 		claims := slices.Concat(m.Claims, settings.Claims)
 		slices.Sort(claims)
 		m.Claims = nil
-		if m.CreateOnly {
+		if m.CreateOnly || m.Random {
 			m.Claims = slices.Compact(claims)
 		}
 	})

@@ -25,6 +25,7 @@ func TestEditsOfAnEntry(t *testing.T) {
 		"Enlist keeps the past":                 {Member{Applied: "a", Finished: "b", FromSecret: true, Handover: &Handover{}}, enlisting(Member{}), Member{Applied: "a", Finished: "b", FromSecret: true, Handover: &Handover{}}},
 		"Enlist keeps earlier PVCs":             {Member{Claims: []string{"b", "c"}}, enlisting(Member{CreateOnly: true, Claims: []string{"a", "b"}}), Member{CreateOnly: true, Claims: []string{"a", "b", "c"}}},
 		"only a create-only object has PVCs":    {Member{CreateOnly: true, Claims: []string{"a"}}, enlisting(Member{Claims: []string{"b"}}), Member{}},
+		"a generated password keeps its PVCs":   {Member{Random: true, Claims: []string{"a"}}, enlisting(Member{}), Member{Random: true, Claims: []string{"a"}}},
 		"a write ends FromSecret":               {Member{FromSecret: true}, func(inv *Inventory) { inv.SetFromSecret(id, false) }, Member{}},
 		"an arrival":                            {Member{}, func(inv *Inventory) { inv.SetArrived(id, "t") }, Member{Arrived: true, ArrivedAs: "t"}},
 		"an arrival that Applied already tells": {Member{Applied: "a"}, func(inv *Inventory) { inv.SetArrived(id, "t") }, Member{Applied: "a", ArrivedAs: "t"}},

@@ -51,7 +51,7 @@ func InOrder(g *model.Compiled, members []inventory.Member) []*model.Vertex {
 
 // rank doubles the recorded rank, which leaves room between two of those.
 func rank(g *model.Compiled, m inventory.Member, dataAtStake bool) int {
-	isPassword := m.GroupKind() == object.Secret && m.CreateOnly
+	isPassword := m.GroupKind() == object.Secret && (m.CreateOnly || m.Random && len(m.Claims) > 0)
 	switch {
 	case m.ID == g.NamespaceID():
 		return inventoryNamespaceRank

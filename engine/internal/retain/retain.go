@@ -62,6 +62,8 @@ type Prune struct {
 	// SetID is the graph's ApplySet id.
 	SetID                              string
 	Destroying, RollingBack, SkipHooks bool
+	// Uninstalling tells a destroy that someone has asked for. Like Helm's uninstall, it deletes the passwords that a chart has generated.
+	Uninstalling bool
 	// Orphaning tells that the owner was deleted with orphan propagation.
 	Orphaning bool
 	Objects   Objects

@@ -160,7 +160,7 @@ func (p *Prune) holdsData(ctx context.Context, c Candidate) (string, error) {
 		return "", nil
 	}
 	data, err := p.Data.In(ctx, c.Live)
-	isPassword := (c.Member.CreateOnly || c.State == resource.CreateOnly) && c.ID.GroupKind() == object.Secret
+	isPassword := (c.Member.CreateOnly || c.State == resource.CreateOnly || c.Member.Random && !p.Uninstalling) && c.ID.GroupKind() == object.Secret
 	if data == "" && err == nil && isPassword {
 		data, err = p.unlocksData(ctx, c.Member)
 	}
@@ -185,7 +185,7 @@ func (p *Prune) takesFromOtherGraphs(ctx context.Context, c Candidate) (string, 
 	return taken + ": it stays until that is gone, or its node has allowDataLoss", nil
 }
 
-// unlocksData says which data that stays a create-only Secret may be the only key to, or "".
+// unlocksData says which data that stays a create-only or generated Secret may be the only key to, or "".
 func (p *Prune) unlocksData(ctx context.Context, secret inventory.Member) (string, error) {
 	staying := map[resource.ID]bool{}
 	for _, kept := range p.keptSoFar() {

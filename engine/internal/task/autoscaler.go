@@ -8,6 +8,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/retain"
 	"github.com/stateengine/stateengine/internal/apierror"
 	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
 )
 
 // autoscalerRules are those of HPAs, whose change can scale a workload that the run does not write.
@@ -35,7 +36,11 @@ func (autoscalerRules) decided(ctx context.Context, v *objectVisit) error {
 	claims, err := retain.ChangeClaims(ctx, v.reader, live, after)
 	if v.env.Added != nil && len(claims.Deleted) > 0 {
 		// Nobody reviews the plan with which a failed run is undone.
-		v.veto("left as it is, because a lower maxReplicas would delete PVCs of " + target.String())
+		outcome := "left as it is"
+		if v.Live == nil {
+			outcome = "not created again"
+		}
+		v.veto(outcome + ", because its maxReplicas in that revision would delete PVCs of " + target.String())
 		return err
 	}
 	for _, lost := range claims.Losses {
@@ -45,15 +50,37 @@ func (autoscalerRules) decided(ctx context.Context, v *objectVisit) error {
 	return err
 }
 
-// findRescaling has an autoscaler that has left the graph deleted first, if it would undo the replicas that the run gives its target.
+// declaredAutoscaler returns the graph's autoscaler of a workload.
+func declaredAutoscaler(v *visit, workload resource.ID) (_ desired.Autoscaler, found bool) {
+	if fixed, found := v.env.autoscalers.Fixed[workload]; found {
+		return fixed, true
+	}
+	for _, other := range v.env.autoscalers.Open[workload.Namespace] {
+		// An autoscaler comes after its target, so the plan has to come back.
+		v.NeedsScene = true
+		planned := v.peers.Planned(other).Decision
+		if a, isOne := desired.AutoscalerOf(planned.Want.Content()); isOne && a.Target == workload && !planned.Excluded {
+			return a, true
+		}
+	}
+	return desired.Autoscaler{}, false
+}
+
+// findRescaling has an autoscaler that has left the graph deleted first, if it would undo the replicas that the run,
+// or another autoscaler, gives its target. Each such scale-down stops pods, and may delete their PVCs.
 func findRescaling(v *visit) {
 	autoscaler, isOne := desired.AutoscalerOf(v.Live)
-	target := v.env.ByID[autoscaler.Target]
-	if !v.node.Leaving || v.env.Destroying || !isOne || target == nil {
+	if !v.node.Leaving || v.env.Destroying || !isOne {
 		return
 	}
-	if d := v.peers.Planned(target).Decision; d.Action.Writes() && d.After != nil && (d.Live == nil || object.Size(d.After) != object.Size(d.Live)) {
+	successor, _ := declaredAutoscaler(v, autoscaler.Target)
+	undoes := autoscaler.Fights(successor)
+	if target := v.env.ByID[autoscaler.Target]; target != nil && !undoes {
+		d := v.peers.Planned(target).Decision
+		undoes = d.Action.Writes() && d.After != nil && (d.Live == nil || object.Size(d.After) != object.Size(d.Live))
+	}
+	if undoes {
 		v.First = true
-		v.node.Warn("it is deleted first, or it would undo the replicas of " + target.Label())
+		v.node.Warn("it is deleted first, or it would undo the replicas of " + autoscaler.Target.String())
 	}
 }

@@ -50,10 +50,11 @@ type Decision struct {
 
 	// insteadOfRollout, if set, says why a Recreate takes the place of an ordinary rollout. It then runs the Update hooks.
 	insteadOfRollout string
-	// untested, detached and neighbours are as in traffic.Workload.
-	untested   bool
-	detached   []*unstructured.Unstructured
-	neighbours []labels.Set
+	// untested, detached, neighbours and maxReplicas are as in traffic.Workload.
+	untested    bool
+	detached    []*unstructured.Unstructured
+	neighbours  []labels.Set
+	maxReplicas int64
 	// target is the digest of a step's inputs.
 	target string
 	// unreadable tells that the decision is Unknown because the object's kind is out of order.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/handover"
@@ -87,7 +88,7 @@ func (g gate) matchReplicas(ctx context.Context, w *cluster.Writer) (stage.Progr
 		if err != nil {
 			return stage.Progress{}, err
 		}
-		serving = int64(len(old.Serving()))
+		serving = g.countInService(old.Serving())
 	}
 	most := object.Int(autoscalers[0], "spec", "maxReplicas")
 	if node := g.env.ByID[object.IDOf(autoscalers[0])]; node != nil && !node.IsRef {
@@ -99,6 +100,19 @@ func (g gate) matchReplicas(ctx context.Context, w *cluster.Writer) (stage.Progr
 	}
 	_, err = w.Edit(ctx, g.current, func(u *unstructured.Unstructured) { object.Set(u, needed, object.Replicas...) })
 	return stage.Wait(fmt.Sprintf("scaling it back to the %d replicas that serve now", needed)), err
+}
+
+// countInService counts the detached pods that a Service selects, or else all. An unfinished overlap may have left more, which never served.
+func (g gate) countInService(pods []*unstructured.Unstructured) (count int64) {
+	for _, pod := range pods {
+		selectsIt := func(s traffic.Service) bool {
+			return s.Before != nil && handover.SelectsAny(s.Before, []labels.Set{pod.GetLabels()})
+		}
+		if g.knownScene != nil && slices.ContainsFunc(g.knownScene.ServicesAround(pod.GetLabels()), selectsIt) {
+			count++
+		}
+	}
+	return cmp.Or(count, int64(len(pods)))
 }
 
 // ports are those of the graph's Services for the new pods, or else those of the pods themselves.

@@ -84,6 +84,13 @@ func warnOfRotated(v *visit) {
 	}
 }
 
+// warnOfLastPassword warns of a destroy that deletes the password which a chart has generated for data.
+func warnOfLastPassword(v *visit) {
+	if v.member.Random && len(v.member.Claims) > 0 && v.env.uninstalls() {
+		v.node.Warn("its chart has generated a value in it: save that first if you keep the PVCs of the workloads that use it")
+	}
+}
+
 // spareNewerSecrets keeps a chart from overwriting a value that it generates or looks up, if someone has set that since the chart
 // was rendered, and from creating such a Secret again with the older value. A run that is one of many leaves the Secret alone,
 // and any other fails.

@@ -43,6 +43,15 @@ func (v removalVisit) holdTraffic(ctx context.Context) (await, drain []stage.Sta
 	return await, drain, nil
 }
 
+// freeClaims lists the end of the pods that a drain has taken from a StatefulSet which is being deleted.
+// If the StatefulSet takes its PVCs along, it is not gone until those are, and the pods still mount them.
+func (v removalVisit) freeClaims() []stage.Stage {
+	if v.member.Handover == nil || !object.DeletesClaims(v.Live) {
+		return nil
+	}
+	return []stage.Stage{v.drain(v.handover(*v.member.Handover)).StopDraining(v.now)}
+}
+
 // findFirst finds whether a workload that has left the graph must go before the graph's
 // own nodes are visited, because a new workload cannot start while it runs.
 func (v removalVisit) findFirst(ctx context.Context) (failure error) {

@@ -25,6 +25,9 @@ func (e *Env) mayLose(v *model.Vertex) bool {
 	return !e.KeepData && (e.AllowDataLoss || v.AllowDataLoss || e.MayLose[v.ID])
 }
 
+// uninstalls tells a destroy that someone has asked for, as against one that undoes a failed first install.
+func (e *Env) uninstalls() bool { return e.Destroying && !e.KeepData }
+
 // warnOfLosses names in the plan what goes along with the live object.
 func (v *visit) warnOfLosses(ctx context.Context) error {
 	data, err := v.env.Data.Going(ctx, v.Live)

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -32,7 +33,7 @@ func (o others) certain(live *unstructured.Unstructured) (pointers []object.Poin
 // find sets the fields that the body takes from live.
 func (o others) find(ctx context.Context, live *unstructured.Unstructured) error {
 	pointers, note := o.certain(live)
-	o.carried = slices.Concat(pointers, o.task.rules.leftAlone(o.objectVisit))
+	o.carried = slices.Concat(pointers, o.task.rules.leftAlone(o.objectVisit), o.laterPasswords(live), o.movedOrdinals(live))
 	o.node.Warn(note)
 	scaling := desired.ScalingOf(o.Want, live)
 	// The graph has switched the workload off, and no longer says how many replicas it wants.
@@ -62,6 +63,32 @@ func (o others) find(ctx context.Context, live *unstructured.Unstructured) error
 		}
 	}
 	return err
+}
+
+// laterPasswords points, in a rollback, at the keys that later revisions have added to a Secret in which a chart generates the passwords for data.
+func (o others) laterPasswords(live *unstructured.Unstructured) (pointers []object.Pointer) {
+	if !o.env.RollingBack || !o.member.Random || len(o.member.Claims) == 0 {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(object.Strings(live, "data"))) {
+		if p := (object.Pointer{"data", key}); object.Get(o.Want.Content(), p...) == nil && fields.Ours(live).Owns(p...) {
+			pointers = append(pointers, p)
+		}
+	}
+	if len(pointers) > 0 {
+		o.node.Warn("it keeps " + keyNames(pointers, isData) + ", which a later revision added, since data that stays may need that")
+	}
+	return pointers
+}
+
+// movedOrdinals points at the ordinals of a StatefulSet if to undo a failed run would move them, and so delete PVCs.
+func (o others) movedOrdinals(live *unstructured.Unstructured) []object.Pointer {
+	start, want := object.Pointer{"spec", "ordinals", "start"}, o.Want.Content()
+	if o.env.Added == nil || o.Resumed || !retain.DeletesWhenScaled(want) || object.Int(want, start...) == object.Int(live, start...) {
+		return nil
+	}
+	o.node.Warn(fmt.Sprintf("spec.ordinals.start stays at %d, because to move it would delete PVCs", object.Int(live, start...)))
+	return []object.Pointer{start}
 }
 
 // warnOfDropped names the fields that other managers have added to the live object, and that its replacement will lack.
@@ -94,16 +121,8 @@ func autoscaledNote(live *unstructured.Unstructured) string {
 // autoscaler returns the one that targets the object once the run is over.
 func (o others) autoscaler(ctx context.Context, live *unstructured.Unstructured) (_ desired.Autoscaler, found bool, _ error) {
 	id := o.node.ID
-	if fixed, found := o.env.autoscalers.Fixed[id]; found || id.Namespace == "" {
-		return fixed, found, nil
-	}
-	for _, other := range o.env.autoscalers.Open[id.Namespace] {
-		// An autoscaler comes after its target, so the plan has to come back.
-		o.NeedsScene = true
-		planned := o.peers.Planned(other).Decision
-		if a, isOne := desired.AutoscalerOf(planned.Want.Content()); isOne && a.Target == id && !planned.Excluded {
-			return a, true, nil
-		}
+	if declared, found := declaredAutoscaler(o.visit, id); found || id.Namespace == "" {
+		return declared, found, nil
 	}
 	scaledBy := fields.Manager(live, object.Path{}.Keys(object.Replicas...))
 	kinds := []schema.GroupVersionKind{object.Autoscaler.WithVersion("v2")}

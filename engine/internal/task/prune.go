@@ -21,7 +21,7 @@ import (
 // NewPrune gathers what the rules on what stays need to know, once the graph's own nodes have been visited.
 func NewPrune(env *Env, r *cluster.Reader, peers Peers, leaving []*model.Vertex) *retain.Prune {
 	prune := &retain.Prune{
-		Graph: env.Compiled, SetID: env.Ownership.SetID, Destroying: env.Destroying, RollingBack: env.RollingBack, Added: env.Added, SkipHooks: env.Hooks.Skip, Orphaning: env.Orphaning, MayLose: env.mayLose,
+		Graph: env.Compiled, SetID: env.Ownership.SetID, Destroying: env.Destroying, Uninstalling: env.uninstalls(), RollingBack: env.RollingBack, Added: env.Added, SkipHooks: env.Hooks.Skip, Orphaning: env.Orphaning, MayLose: env.mayLose,
 		Objects: r, Data: env.Data, Graphs: env.Graphs, Usage: env.Usage, Leaving: map[resource.ID]retain.Candidate{}, Workloads: workloadsOf(env, peers),
 		TakenBy: func(c retain.Candidate) string {
 			if c.Member.IsStillHelms(c.Live) {

@@ -82,7 +82,7 @@ func (v removalVisit) stages(ctx context.Context) ([]stage.Stage, error) {
 	case object.Terminating(live):
 		v.Action, v.Reason, v.Resumed = stage.Delete, terminating(live), true
 		release, err := v.env.Hooks.ReleaseClaim(ctx, v.reader, v.node.ID)
-		return slices.Concat(v.lateHooks(), release, []stage.Stage{{Run: v.awaitGone}}, v.onceGone()), cmp.Or(err, v.findFirst(ctx))
+		return slices.Concat(v.lateHooks(), release, v.freeClaims(), []stage.Stage{{Run: v.awaitGone}}, v.onceGone()), cmp.Or(err, v.findFirst(ctx))
 	}
 	terms, err := v.decide(ctx)
 	if err != nil {
@@ -197,12 +197,7 @@ func (v removalVisit) keptByPlan() string {
 }
 
 func (v removalVisit) candidate() retain.Candidate {
-	c := retain.Candidate{Vertex: v.node.Vertex, Live: v.Live, Member: v.member}
-	if v.env.KeepData && len(v.node.Generated) > 0 {
-		// The next attempt must find the password with which its database may have been set up.
-		c.Member.CreateOnly, c.Member.Claims = true, v.env.claimsBySecret[v.node.ID]
-	}
-	return c
+	return retain.Candidate{Vertex: v.node.Vertex, Live: v.Live, Member: v.member}
 }
 
 func (v removalVisit) holdsInventory() bool { return v.node.ID == v.env.NamespaceID() }
@@ -235,6 +230,7 @@ func (v removalVisit) checkDelete(ctx context.Context, r *cluster.Reader) (unche
 		v.node.Warn(warning)
 	}
 	warnOfRotated(v.visit)
+	warnOfLastPassword(v.visit)
 	if err := v.warnOfLosses(ctx); err != nil {
 		return "", err
 	}

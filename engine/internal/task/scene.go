@@ -105,7 +105,7 @@ var wayOf = map[resource.Handover]traffic.Way{resource.Overlap: traffic.Overlap,
 
 func workloadOutlook(env *Env, n *Settings, d *Decision) traffic.Workload {
 	w := traffic.Workload{
-		Vertex: n.Vertex, Before: d.Live, After: d.Live, Detached: d.detached, Neighbours: d.neighbours, Untested: d.untested, Drain: n.Drain,
+		Vertex: n.Vertex, Before: d.Live, After: d.Live, Detached: d.detached, Neighbours: d.neighbours, Untested: d.untested, MaxReplicas: d.maxReplicas, Drain: n.Drain,
 		Declared: object.PodLabels(cmp.Or(d.Want.Content(), n.Desired)), Mark: handover.Mark(env.Ownership.SetID, n.ID),
 	}
 	if d.Action.Writes() {

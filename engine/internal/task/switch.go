@@ -81,17 +81,17 @@ func (s switcher) awaitPods(ctx context.Context, workloads []*model.Vertex) (sta
 		object.Set(s.Body, hash, "spec", "selector", object.HashLabel)
 	}
 	pods, err := handover.Selected(ctx, s.reader, s.Body)
-	switch {
-	case err != nil || slices.ContainsFunc(pods, object.PodServes):
+	if err != nil || slices.ContainsFunc(pods, object.PodServes) {
 		return stage.Progress{}, err
-	case s.env.Traffic.SelectsCustom(s.node.ID.Namespace, traffic.Selector(s.Body)):
-		progress := stage.WaitOn(handover.Pods, "switches once its new selector finds a ready pod")
-		progress.Release = schedule.Ready
-		return progress, nil
-	case slices.ContainsFunc(workloads, func(v *model.Vertex) bool { return wantsPods(s.peers.Now(v)) }) && len(object.ServiceSelector(s.Live)) > 0:
-		return stage.Hold("not switched, because its new selector finds no ready pod"), nil
 	}
-	return stage.Progress{}, nil
+	// A workload's own readyWhen may hold before any of its pods is ready.
+	wanted := slices.ContainsFunc(workloads, func(v *model.Vertex) bool { return wantsPods(s.peers.Now(v)) }) && len(object.ServiceSelector(s.Live)) > 0
+	if !wanted && !s.env.Traffic.SelectsCustom(s.node.ID.Namespace, traffic.Selector(s.Body)) {
+		return stage.Progress{}, nil
+	}
+	progress := stage.WaitOn(handover.Pods, "switches once its new selector finds a ready pod")
+	progress.Release = schedule.Ready
+	return progress, nil
 }
 
 // addPorts gives a Service that waits for its switch its new ports, which the coming pods may

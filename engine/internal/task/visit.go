@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -250,5 +251,6 @@ func Enlist(env *Env, n *Settings, want *desired.Object, live *unstructured.Unst
 		ID: n.ID, Version: n.GVK.Version, Node: n.Name, Rank: rank,
 		Keep: n.Keep, AllowDataLoss: n.AllowDataLoss, CreateOnly: n.State == resource.CreateOnly || n.HoldsPassword(), DeleteHooks: n.HasDeleteHooks() || n.Stored != nil && n.Stored.DeleteHooks,
 		Adopted: live != nil && (foreign || !listed), AllowDowntime: n.AllowDowntime, Drain: n.Vertex.Drain, FromSecret: want != nil && want.FromSecret, Claims: env.claimsBySecret[n.ID],
+		Random: n.Is(object.Secret) && slices.ContainsFunc(n.Generated, isData),
 	})
 }

@@ -38,6 +38,10 @@ func (r *workloadRules) decided(ctx context.Context, v *objectVisit) error {
 	if !v.Action.Writes() && v.member.Handover == nil {
 		return nil
 	}
+	if v.StartsRollout() || v.Action == stage.Recreate {
+		autoscaler, _ := declaredAutoscaler(v.visit, v.node.ID)
+		v.maxReplicas = autoscaler.Most
+	}
 	if r.duties == nil {
 		if err := r.findDuties(ctx, v); err != nil || r.duties == nil {
 			return err

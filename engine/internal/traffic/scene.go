@@ -36,6 +36,8 @@ type Workload struct {
 	Way           Way
 	// Restarts tells that an update or a roll replaces the pods.
 	Restarts bool
+	// MaxReplicas, unless it is 0, is that of the graph's HPA. The HPA may scale the workload down to it while its pods are replaced.
+	MaxReplicas int64
 	// Detached are the ReplicaSets and pods of an unfinished handover that have ready pods.
 	Detached []*unstructured.Unstructured
 	// Declared are the pod labels that the graph asks for, even if the run does not write them.
@@ -281,6 +283,8 @@ func (w Workload) replicas() int64 {
 	switch {
 	case w.After == nil:
 		return 0
+	case w.MaxReplicas > 0:
+		return min(object.Size(w.After), w.MaxReplicas)
 	case w.ID.GroupKind() != object.DaemonSet:
 		return object.Size(w.After)
 	case w.Before == nil:

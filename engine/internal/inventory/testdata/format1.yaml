@@ -137,6 +137,7 @@ data:
           "name": "db",
           "version": "v1",
           "createOnly": true,
+          "random": true,
           "claims": [
             "data-db-"
           ],
