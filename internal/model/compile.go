@@ -341,6 +341,10 @@ func (c *compiler) resolveScopes() error {
 			v.Desired, v.sharesDesired = v.Desired.DeepCopy(), false
 		}
 		v.Desired.SetNamespace(v.ID.Namespace)
+		// A run keeps both forms of every object until it ends, and most are in normal form already.
+		if c.env.Namespaced != nil && object.ShareEqual(v.Desired.Object, v.Object.Object) {
+			v.Desired.Object = v.Object.Object
+		}
 	}
 	return nil
 }

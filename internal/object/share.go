@@ -29,3 +29,33 @@ func isSameString(a, b any) bool {
 	text, isString := a.(string)
 	return isString && b == text
 }
+
+// ShareEqual replaces each map or list in value with the equal one at the same place in other, and tells whether
+// the two are equal altogether. An object then takes little memory beside its source. Neither may be changed afterwards.
+func ShareEqual(value, other any) (equal bool) {
+	switch value := value.(type) {
+	case map[string]any:
+		twins, isMap := other.(map[string]any)
+		equal = isMap && len(twins) == len(value)
+		for key, child := range value {
+			if twin, found := twins[key]; found && ShareEqual(child, twin) {
+				value[key] = twin
+			} else {
+				equal = false
+			}
+		}
+	case []any:
+		twins, isList := other.([]any)
+		equal = isList && len(twins) == len(value)
+		for i, twin := range twins[:min(len(twins), len(value))] {
+			if ShareEqual(value[i], twin) {
+				value[i] = twin
+			} else {
+				equal = false
+			}
+		}
+	default:
+		return value == other
+	}
+	return equal
+}

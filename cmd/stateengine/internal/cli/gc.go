@@ -16,7 +16,7 @@ const (
 	// leastHeadroom, in bytes, keeps collections of such a heap rare.
 	leastHeadroom = 16 << 20
 	// smallHeap, in bytes, is what the heap may always grow to. Collecting below it took a third of a short run's CPU time.
-	smallHeap = 48 << 20
+	smallHeap = 96 << 20
 	// goLeastHeap is the size, in bytes, below which Go does not collect at a percentage of 100. It scales with the percentage.
 	goLeastHeap = 4 << 20
 )
@@ -35,7 +35,7 @@ func paceGC(limit int64) {
 // memoryLimit keeps the high percentage of a small heap from being applied to a large one, since a busy process may call paceGC late.
 func memoryLimit(percent int) int64 {
 	if percent > usualGrowth {
-		return 2 * smallHeap
+		return smallHeap * 3 / 2
 	}
 	return math.MaxInt64
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stateengine/stateengine/cmd/stateengine/internal/progress"
 	"github.com/stateengine/stateengine/cmd/stateengine/internal/render"
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
@@ -73,7 +72,7 @@ func (r *request) planRollback(ctx context.Context, g *graph.Graph, number int) 
 }
 
 func (r *runner) rollback(ctx context.Context, g *graph.Graph, number int) error {
-	r.reporter = &progress.Tracker{Reporter: r.newReporter()}
+	r.reporter = r.newReporter()
 	options, ask := r.engineOptions(), r.approver()
 	options.OnEvent = r.reporter.Event
 	// The user has no files that would tell what the revision holds, so the plan is shown even if there is no question.

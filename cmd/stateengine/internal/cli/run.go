@@ -21,7 +21,7 @@ type runner struct {
 	*request
 	yes, watch bool
 
-	reporter *progress.Tracker
+	reporter progress.Reporter
 }
 
 func (r *runner) bindYes(cmd *cobra.Command) {
@@ -33,7 +33,11 @@ func (r *runner) run(ctx context.Context) error {
 	if err := r.check(); err != nil {
 		return err
 	}
-	r.reporter = &progress.Tracker{Reporter: r.newReporter()}
+	r.reporter = r.newReporter()
+	tracker := &progress.Tracker{Reporter: r.reporter}
+	if r.watch {
+		r.reporter = tracker
+	}
 	loaded, err := r.loadForRun(ctx)
 	if err != nil {
 		return err
@@ -49,7 +53,7 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	defer r.announceStop(ctx)()
 	if r.watch {
-		return r.keepApplied(ctx, e, loaded.Graph)
+		return r.keepApplied(ctx, e, loaded.Graph, tracker)
 	}
 	act := e.Apply
 	if r.options.Destroy {
@@ -111,7 +115,7 @@ func (r *runner) announceStop(ctx context.Context) (finish func()) {
 	}
 }
 
-func (r *runner) keepApplied(ctx context.Context, e *engine.Engine, g *graph.Graph) error {
+func (r *runner) keepApplied(ctx context.Context, e *engine.Engine, g *graph.Graph, tracker *progress.Tracker) error {
 	watching, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	first := true
@@ -127,7 +131,7 @@ func (r *runner) keepApplied(ctx context.Context, e *engine.Engine, g *graph.Gra
 			r.say("Watching for drift. Press Ctrl-C to stop.")
 		}
 	})
-	r.reporter.Abandon(watching.Err())
+	tracker.Abandon(watching.Err())
 	if errors.Is(err, engine.ErrSuperseded) {
 		r.say("The watch has stopped: " + err.Error() + ".")
 		return nil
