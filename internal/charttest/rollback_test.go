@@ -197,6 +197,8 @@ func TestAGeneratedPasswordStaysWithItsDataUntilTheGraphIsDestroyed(t *testing.T
 	r.Apply(r.load(two), recording)
 	r.want("the passwords", r.secret("b", "k")+r.secret("shared", "b"), own+shared)
 
+	r.WantWords(strings.Join(testkit.ChangeOf(t, r.Plan(r.load(one), recording), "Secret", "shared").Warnings, "\n"), "it loses b,")
+
 	plan, err := r.Engine(recording).PlanDestroy(t.Context(), r.Graph())
 	r.Must(err)
 	change := testkit.ChangeOf(t, plan, "Secret", "b")

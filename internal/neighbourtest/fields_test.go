@@ -122,6 +122,10 @@ func TestReplicasStayUnderKEDA(t *testing.T) {
 	s.Converge(s.Load("app.yaml", "web:1", "web:2"), defaults)
 	wantReplicas(s, 0)
 
+	// A second owner keeps the garbage collector from the HPA, as if it were slow.
+	holder := testkit.ConfigMap("holder", "a")
+	s.Create(holder)
+	hpa.SetOwnerReferences(append(hpa.GetOwnerReferences(), metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: "holder", UID: s.UID(holder)}))
 	s.CreateAs(hpa, "keda")
 	workload, _, _ := strings.Cut(s.Read("app.yaml"), "---")
 	s.Apply(s.LoadText("app", workload), engine.Options{Only: []string{"Deployment/web"}})

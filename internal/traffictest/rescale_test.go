@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -134,5 +135,52 @@ func TestPodsThatNeverServedDoNotCountTowardsTheReplicasOfAnOverlap(t *testing.T
 	s.Apply(s.Graph(testkit.Service(front, lastLabels), testkit.Deployment("web", lastLabels, "app:3", 2), hpa), recreating)
 	if size := object.Size(s.Live(deployment("web"))); size != 2 {
 		t.Errorf("the Deployment has %d replicas, want 2", size)
+	}
+}
+
+func TestAPrunedHPAGoesFirstWhereverTheGraphDeclaresTheReplicas(t *testing.T) {
+	s := newScenario(t, "")
+	s.Apply(s.Graph(deletingWhenScaled(1), autoscaler("StatefulSet", "db", 1, 3)), defaults)
+	s.wantWarning(s.Plan(s.Graph(deletingWhenScaled(1)), defaults), "deleted first")
+
+	undeclared := deletingWhenScaled(1)
+	undeclared.Spec.Replicas = nil
+	if warnings := testkit.ChangeOf(t, s.Plan(s.Graph(undeclared), defaults), "HorizontalPodAutoscaler", "db").Warnings; len(warnings) > 0 {
+		t.Errorf("with no declared replicas it warns: %q", warnings)
+	}
+}
+
+func TestARunDeletesNoPVCsThatCameAfterItsPlan(t *testing.T) {
+	s, set := newScenario(t, ""), deletingWhenScaled(1)
+	s.Apply(s.Graph(set), defaults)
+	g := s.Graph()
+	first := g.Add(testkit.ConfigMap("first", "a"), graph.On(hooks.AfterCreate, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+		s.Patch(set, `{"spec": {"replicas": 2}}`)
+		sandboxtest.Eventually(t, "the second pod is there", func() (bool, string) { return len(s.pods(oldLabels)) == 2, "" })
+		return hooks.Result{}, nil
+	})))
+	changed := deletingWhenScaled(1)
+	changed.Spec.Template.Spec.Containers[0].Image = "db:2"
+	g.Add(changed, graph.DependsOn(first))
+	s.Fail(g, defaults, "data-db-1", "plan again")
+	if size := object.Size(s.Live(set)); size != 2 {
+		t.Errorf("the StatefulSet has %d replicas, want 2", size)
+	}
+}
+
+func TestAnotherControllerThatUndoesEachWriteDoesNotPutOffTheTimeout(t *testing.T) {
+	s, web := newScenario(t, ""), testkit.Deployment("web", oldLabels, "never-ready", 1)
+	const patience = 1000
+	undone := 0
+	r := s.start(s.Graph(web), engine.Options{Timeout: 3 * time.Second})
+	r.await("the run times out", func() bool {
+		if live := s.Live(web); live != nil && object.Size(live) == 1 && undone < patience {
+			undone++
+			s.Patch(web, `{"spec": {"replicas": 2}}`)
+		}
+		return r.saw(func(e engine.Event) bool { return e.Phase == engine.Failed })
+	})
+	if undone == 0 || undone == patience {
+		t.Errorf("the run's write was undone %d times", undone)
 	}
 }

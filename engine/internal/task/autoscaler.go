@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"slices"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/desired"
@@ -66,21 +67,25 @@ func declaredAutoscaler(v *visit, workload resource.ID) (_ desired.Autoscaler, f
 	return desired.Autoscaler{}, false
 }
 
-// findRescaling has an autoscaler that has left the graph deleted first, if it would undo the replicas that the run,
+// findRescaling has an autoscaler that has left the graph deleted first, if it could undo the replicas that the run,
 // or another autoscaler, gives its target. Each such scale-down stops pods, and may delete their PVCs.
 func findRescaling(v *visit) {
 	autoscaler, isOne := desired.AutoscalerOf(v.Live)
 	if !v.node.Leaving || v.env.Destroying || !isOne {
 		return
 	}
-	successor, _ := declaredAutoscaler(v, autoscaler.Target)
+	successor, isReplaced := declaredAutoscaler(v, autoscaler.Target)
 	undoes := autoscaler.Fights(successor)
 	if target := v.env.ByID[autoscaler.Target]; target != nil && !undoes {
-		d := v.peers.Planned(target).Decision
-		undoes = d.Action.Writes() && d.After != nil && (d.Live == nil || object.Size(d.After) != object.Size(d.Live))
+		planned := v.peers.Planned(target)
+		d := planned.Decision
+		rescales := d.Action.Writes() && d.After != nil && (d.Live == nil || object.Size(d.After) != object.Size(d.Live))
+		// Even if the live number is the declared one now, the autoscaler may change it during the run.
+		isIgnored := slices.ContainsFunc(target.Ignored, func(p object.Pointer) bool { return p.Covers(object.Replicas) })
+		undoes = rescales || !isReplaced && !isIgnored && planned.Managed() && object.Get(d.Want.Content(), object.Replicas...) != nil
 	}
 	if undoes {
 		v.First = true
-		v.node.Warn("it is deleted first, or it would undo the replicas of " + autoscaler.Target.String())
+		v.node.Warn("it is deleted first, or it could undo the replicas of " + autoscaler.Target.String())
 	}
 }

@@ -180,6 +180,7 @@ func (d decider) explainUpdate(adopting, differs bool) {
 		d.Reason = "the desired object changed"
 		d.warnOfRegenerated()
 		d.warnOfOverwritten()
+		d.warnOfDroppedKeys()
 	default:
 		d.Reason = "drifted"
 		if managers := desired.Drifters(d.Live, d.After); len(managers) > 0 {

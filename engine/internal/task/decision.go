@@ -63,6 +63,8 @@ type Decision struct {
 	stored bool
 	// carried are the fields that Body takes from Live.
 	carried []object.Pointer
+	// takes are the objects that Kubernetes deletes in answer to the write.
+	takes []resource.ID
 	// wasFromSecret tells that Live may have fields that were built from a Secret.
 	wasFromSecret bool
 }

@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -74,6 +75,24 @@ func (d decider) warnOfOverwritten() {
 	}
 }
 
+// warnOfDroppedKeys warns of an update that removes keys from a Secret in which a chart generates the passwords for data.
+func (d decider) warnOfDroppedKeys() {
+	isDropped := func(p object.Pointer) bool { return object.Get(d.After, p...) == nil }
+	if keys := keyNames(passwordKeys(d.visit, d.Live), isDropped); keys != "" {
+		d.node.WarnOfLoss("it loses " + keys + ", which the data of its workloads may still need: save that first")
+	}
+}
+
+// passwordKeys returns the keys of a live Secret in which a chart generates the passwords for data, and nothing for any other object.
+func passwordKeys(v *visit, live *unstructured.Unstructured) (keys []object.Pointer) {
+	if v.member.Random && len(v.member.Claims) > 0 {
+		for _, key := range slices.Sorted(maps.Keys(object.Strings(live, "data"))) {
+			keys = append(keys, object.Pointer{"data", key})
+		}
+	}
+	return keys
+}
+
 // warnOfRotated warns of a prune that deletes a Secret in which someone else has set a value.
 func warnOfRotated(v *visit) {
 	if !v.node.Is(object.Secret) || v.env.Destroying {
@@ -86,7 +105,7 @@ func warnOfRotated(v *visit) {
 
 // warnOfLastPassword warns of a destroy that deletes the password which a chart has generated for data.
 func warnOfLastPassword(v *visit) {
-	if v.member.Random && len(v.member.Claims) > 0 && v.env.uninstalls() {
+	if v.env.uninstalls() && len(passwordKeys(v, v.Live)) > 0 {
 		v.node.Warn("its chart has generated a value in it: save that first if you keep the PVCs of the workloads that use it")
 	}
 }

@@ -170,6 +170,20 @@ func (*statefulSetRules) noteClaims(ctx context.Context, v *objectVisit) error {
 	return err
 }
 
+// checkForeseen refuses a scale-down that would delete PVCs which the plan did not name, also in a run that nobody has approved.
+func checkForeseen(v *visit) error {
+	if len(v.takes) == 0 || v.env.Foreseen == nil {
+		return nil
+	}
+	planned := v.peers.Planned(v.node.Vertex).Decision
+	for _, id := range v.takes {
+		if planned.Want != nil && !planned.Want.Unknown && !slices.Contains(planned.takes, id) {
+			return fmt.Errorf("it has been scaled up since the plan, and to scale it down would delete %s: plan again", id)
+		}
+	}
+	return nil
+}
+
 // volumesOf returns what the record of a handover keeps of a StatefulSet, so that its PVCs are known once it is deleted.
 func volumesOf(live *unstructured.Unstructured) string {
 	if len(object.Items(live, "spec", "volumeClaimTemplates")) == 0 {

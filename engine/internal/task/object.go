@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -125,7 +126,7 @@ func (v *objectVisit) stages(ctx context.Context) ([]stage.Stage, error) {
 	if err := v.task.rules.decided(ctx, v); err != nil {
 		return nil, err
 	}
-	if err := (customResource{v}).checkAgainstNewSchema(); err != nil {
+	if err := cmp.Or(checkForeseen(v.visit), (customResource{v}).checkAgainstNewSchema()); err != nil {
 		return nil, err
 	}
 	if v.current != nil && object.Terminating(v.current) {

@@ -3,7 +3,6 @@ package task
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -67,11 +66,11 @@ func (o others) find(ctx context.Context, live *unstructured.Unstructured) error
 
 // laterPasswords points, in a rollback, at the keys that later revisions have added to a Secret in which a chart generates the passwords for data.
 func (o others) laterPasswords(live *unstructured.Unstructured) (pointers []object.Pointer) {
-	if !o.env.RollingBack || !o.member.Random || len(o.member.Claims) == 0 {
+	if !o.env.RollingBack {
 		return nil
 	}
-	for _, key := range slices.Sorted(maps.Keys(object.Strings(live, "data"))) {
-		if p := (object.Pointer{"data", key}); object.Get(o.Want.Content(), p...) == nil && fields.Ours(live).Owns(p...) {
+	for _, p := range passwordKeys(o.visit, live) {
+		if object.Get(o.Want.Content(), p...) == nil && fields.Ours(live).Owns(p...) {
 			pointers = append(pointers, p)
 		}
 	}
@@ -166,6 +165,8 @@ func (o others) isSuperseded(autoscaler *unstructured.Unstructured) bool {
 	return object.Terminating(autoscaler) || slices.ContainsFunc(ids, func(id resource.ID) bool {
 		member, listed := o.env.Inventory.Member(id)
 		isPruned := listed && !member.Keep && !o.env.NoPrune && object.MarkedToKeep(autoscaler) == ""
+		// One that was deleted first is no longer listed, but the garbage collector may not have come to its HPA yet.
+		isPruned = isPruned || o.peers.PlannedLeaving(id).Decision.First
 		node := o.env.ByID[id]
 		if node == nil {
 			return isPruned

@@ -41,8 +41,6 @@ type visit struct {
 	current *unstructured.Unstructured
 	// obstacle is why the stages could not run now, although a plan can show them.
 	obstacle error
-	// takes are the objects that Kubernetes deletes in answer to the write.
-	takes []resource.ID
 }
 
 func newVisit(env *Env, n *Node, r *cluster.Reader, peers Peers) *visit {

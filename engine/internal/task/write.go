@@ -148,8 +148,10 @@ func (v *objectVisit) sending(name string, send func(context.Context, *cluster.W
 		decider{v}.noteInSync(live)
 		v.see(live)
 		v.task.attempted = ""
+		// If each repair had the timeout count anew, a controller that keeps undoing it would keep the run going for ever.
+		repairs := v.node.Snapshot().Done != stage.None && v.Action != stage.Recreate
 		v.node.did(v.Action)
-		return stage.Progress{Advanced: true}, nil
+		return stage.Progress{Advanced: !repairs}, nil
 	}}
 }
 
