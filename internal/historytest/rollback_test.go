@@ -256,6 +256,37 @@ func TestGoingBackAfterAFailureUndoesOnlyWhatTheFailedRunsDid(t *testing.T) {
 	}
 }
 
+func TestGoingBackAfterAFailureKeepsAHotfixInAnObjectThatTheRunChanged(t *testing.T) {
+	secret := func(password, version string) client.Object {
+		made := testkit.Secret("db", password)
+		made.Labels = map[string]string{"version": version}
+		return made
+	}
+	for name, hotfix := range map[string]func(scenario){
+		"--only": func(s scenario) {
+			s.Apply(s.Graph(secret("rotated22", "1")), engine.Options{History: 10, Only: []string{"Secret/db"}})
+		},
+		"a patch": func(s scenario) { s.Patch(secret("", ""), `{"stringData": {"k": "rotated22"}}`) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t)
+			good, bad := s.settings("1"), s.failing("2")
+			good.Add(secret("original1", "1"))
+			bad.Add(secret("rotated22", "2"))
+			s.Apply(good, recording)
+			hotfix(s)
+			before := s.Live(secret("", ""))
+
+			result, _ := s.Fail(bad, atomic, "rolled back to revision 1")
+			after := s.Live(before)
+			if object.String(after, "data", "k") != object.String(before, "data", "k") || object.Label(after, "version") != "1" {
+				t.Errorf("the Secret is not as it was before the failed run: %v", after)
+			}
+			s.WantWords(strings.Join(result.Rollback.Warnings, "\n"), "keeps the changes")
+		})
+	}
+}
+
 func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *testing.T) {
 	next := map[string]func(scenario){
 		"apply": func(s scenario) {

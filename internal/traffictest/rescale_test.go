@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stateengine/stateengine/engine"
@@ -182,5 +183,37 @@ func TestAnotherControllerThatUndoesEachWriteDoesNotPutOffTheTimeout(t *testing.
 	})
 	if undone == 0 || undone == patience {
 		t.Errorf("the run's write was undone %d times", undone)
+	}
+}
+
+func TestThePVCsOfAnUnfinishedScaleDownAreNotDeletedUnannounced(t *testing.T) {
+	s, retaining := newScenario(t, ""), deletingWhenScaled(1)
+	retaining.Spec.PersistentVolumeClaimRetentionPolicy.WhenScaled = appsv1.RetainPersistentVolumeClaimRetentionPolicyType
+	s.Apply(s.Graph(deletingWhenScaled(2)), engine.Options{History: 10})
+	slowToEnd := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "db-1"}}
+	s.Patch(slowToEnd, `{"metadata": {"finalizers": ["example.com/slow"]}}`)
+
+	g := s.Graph()
+	g.Add(retaining, graph.NoWait())
+	s.Apply(g, defaults)
+	s.wantWarning(s.Plan(s.Graph(deletingWhenScaled(1)), defaults), "data-db-1")
+	if _, err := s.Fail(s.Graph(deletingWhenScaled(1)), engine.Options{NoDelete: true}, "data-db-1"); !errors.Is(err, engine.ErrDeletes) {
+		t.Errorf("got %v, want %q", err, engine.ErrDeletes)
+	}
+}
+
+func TestUndoingAFailedRunKeepsRetainWhilePodsAreStillGoing(t *testing.T) {
+	s, retaining := newScenario(t, ""), deletingWhenScaled(1)
+	retaining.Spec.PersistentVolumeClaimRetentionPolicy.WhenScaled = appsv1.RetainPersistentVolumeClaimRetentionPolicyType
+	good := s.Graph()
+	good.Add(deletingWhenScaled(1), graph.NoWait())
+	s.Apply(good, engine.Options{History: 10})
+	s.Patch(retaining.DeepCopy(), `{"spec": {"replicas": 2}}`)
+	sandboxtest.Eventually(t, "the second pod is there", func() (bool, string) { return len(s.pods(oldLabels)) == 2, "" })
+	s.Patch(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "db-1"}}, `{"metadata": {"finalizers": ["example.com/slow"]}}`)
+
+	s.Fail(s.Graph(retaining), engine.Options{History: 10, RollbackOnFailure: true, Timeout: 2 * time.Second}, "timed out")
+	if policy := object.String(s.Live(retaining), "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"); policy != "Retain" {
+		t.Errorf("whenScaled is %s", policy)
 	}
 }

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/stateengine/stateengine/internal/apierror"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -33,6 +35,10 @@ var fixedClaimFields = []struct{ field, title string }{
 
 // ChangeClaims compares a live StatefulSet with what it is to become. It lists PVCs only if the change concerns them.
 func ChangeClaims(ctx context.Context, objects Objects, live, after *unstructured.Unstructured) (changes ClaimChanges, _ error) {
+	lingering, err := Lingering(ctx, objects, live, after)
+	if err != nil {
+		return changes, err
+	}
 	var stranded []resource.ID
 	coming := object.Items(after, "spec", "volumeClaimTemplates")
 	for _, template := range object.Items(live, "spec", "volumeClaimTemplates") {
@@ -41,6 +47,9 @@ func ChangeClaims(ctx context.Context, objects Objects, live, after *unstructure
 			successor = coming[i]
 		}
 		unused, fixed := unusedClaims(live, after, template), changedFields(template, successor)
+		for _, ordinal := range lingering {
+			unused = append(unused, fmt.Sprint(object.ClaimPrefix(live, template), ordinal))
+		}
 		if successor != nil && len(unused)+len(fixed) == 0 {
 			continue
 		}
@@ -79,6 +88,24 @@ func (c *ClaimChanges) addUnused(after *unstructured.Unstructured, claims []reso
 // DeletesWhenScaled tells whether Kubernetes deletes the PVCs of the pods that a StatefulSet loses in a scale-down.
 func DeletesWhenScaled(set *unstructured.Unstructured) bool {
 	return object.String(set, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"
+}
+
+// Lingering returns the ordinals of the pods that an unfinished scale-down has left, if a change to whenScaled: Delete has their PVCs go with them.
+func Lingering(ctx context.Context, objects Objects, live, after *unstructured.Unstructured) (ordinals []int64, _ error) {
+	if DeletesWhenScaled(live) || !DeletesWhenScaled(after) {
+		return nil, nil
+	}
+	counts := func(set *unstructured.Unstructured, ordinal int64) bool {
+		first := object.Int(set, "spec", "ordinals", "start")
+		return first <= ordinal && ordinal < first+object.Size(set)
+	}
+	pods, err := objects.Search(ctx, object.Pod, after.GetNamespace(), appsv1.StatefulSetPodNameLabel)
+	for _, pod := range pods {
+		if ordinal := object.Ordinal(pod.Name, after.GetName()+"-"); ordinal >= 0 && !counts(live, ordinal) && !counts(after, ordinal) {
+			ordinals = append(ordinals, ordinal)
+		}
+	}
+	return ordinals, apierror.IgnoreForbidden(err)
 }
 
 // unusedClaims names the PVCs of a template whose pods go, unless that is a scale-down which a scale-up undoes.

@@ -82,10 +82,16 @@ func (a *applier) apply(ctx context.Context, g *model.Graph) (*Result, error) {
 		r, err = a.try(ctx, true)
 	}
 	result, err := a.result(ctx, r, err)
-	if a.recorder != nil && a.recorder.draft != nil {
-		result.Revision = a.recorder.draft.Number
-	}
+	result.Revision = a.revision()
 	return result, err
+}
+
+// revision is the number under which the run is recorded, or 0.
+func (a *applier) revision() int {
+	if a.recorder == nil || a.recorder.draft == nil {
+		return 0
+	}
+	return a.recorder.draft.Number
 }
 
 // Test runs the test hooks of an installed graph, one after another, until one fails. The result is never nil.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/stateengine/stateengine/engine/internal/desired"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/stage"
@@ -32,10 +34,10 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 		if err != nil {
 			return nil, fmt.Errorf("the run failed, and was not rolled back (%w): %w", err, failure)
 		}
-		back.limitToFailedRuns(ctx, a.planned)
+		warnings := back.limitToFailedRuns(ctx, a.planned, a.revision())
 		back.restoreRotatedKeys(a.planned)
 		b, g, what = back.client.newApplier(false, a.attempt), back.graph, fmt.Sprintf("was rolled back to revision %d", back.Number)
-		b.rollback = back
+		b.rollback, b.warnings = back, warnings
 		g.Derived.Restore(a.secrets.Followed())
 		if undoing.opts.NoPrune {
 			what += ", apart from the objects that it added"
@@ -51,7 +53,8 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 }
 
 // limitToFailedRuns has a rollback that nobody reviews change only what a failed run, and any failed runs before it, set out to change.
-func (back *rollback) limitToFailedRuns(ctx context.Context, planned *round) {
+// current is the failed run's revision. The warnings name the objects that keep part of a later state.
+func (back *rollback) limitToFailedRuns(ctx context.Context, planned *round, current int) (warnings []string) {
 	changed, added := map[resource.ID]bool{}, map[resource.ID]bool{}
 	note := func(id resource.ID, action stage.Action) {
 		changed[id], added[id] = changed[id] || action.Writes(), added[id] || action == stage.Create
@@ -59,21 +62,56 @@ func (back *rollback) limitToFailedRuns(ctx context.Context, planned *round) {
 	for _, n := range planned.nodes() {
 		note(n.ID, n.Snapshot().Decision.Action)
 	}
+	failedEarlier, reapplied, unread := map[resource.ID]bool{}, map[resource.ID]bool{}, current-back.Number
 	for _, h := range back.archive.Headers {
-		if h.Number < back.Number || h.Outcome != inventory.Failed && h.Outcome != inventory.Unfinished {
+		if h.Number <= back.Number {
 			continue
 		}
 		// What a revision that cannot be read has changed is left as it is.
-		if failed, err := back.archive.revision(ctx, h.Number); err == nil {
-			for _, change := range failed.Changes {
-				note(change.Object, change.Action)
+		later, err := back.archive.revision(ctx, h.Number)
+		if err != nil {
+			continue
+		}
+		unread--
+		for _, change := range later.Changes {
+			if id := change.Object; h.Outcome == inventory.Failed || h.Outcome == inventory.Unfinished {
+				note(id, change.Action)
+				failedEarlier[id] = failedEarlier[id] || change.Action.Writes() && h.Number != current
+			} else {
+				reapplied[id] = reapplied[id] || change.Action.Writes()
 			}
 		}
 	}
 	for _, n := range back.graph.Nodes {
-		n.Stored.Spared = !n.NoObject && !changed[object.IDOf(n.Object)]
+		if n.NoObject {
+			continue
+		}
+		id := object.IDOf(n.Object)
+		n.Stored.Spared = !changed[id]
+		// No record has what an object was before an earlier failed run, so one that such a run may have changed goes back whole.
+		if changed[id] && !failedEarlier[id] && unread == 0 && keepEarlierChanges(n, planned.graph.byID[id], object.Revert{Reapplied: reapplied[id]}) {
+			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d", id, back.Number))
+		}
 	}
 	back.client.opts.Added = added
+	return warnings
+}
+
+// keepEarlierChanges gives a stored object the values that the failed run declared and found in place, such as those of a hotfix.
+// It tells whether there are any. failed is the object's node in that run's plan, if it had one.
+func keepEarlierChanges(stored *model.Node, failed *node, revert object.Revert) bool {
+	if failed == nil {
+		return false
+	}
+	d := failed.Snapshot().Decision
+	// The stored node does not know which of those values were built from a Secret.
+	if d.Live == nil || d.Want == nil || d.Want.FromSecret && !failed.Is(object.Secret) || d.Live.GetAPIVersion() != stored.Object.GetAPIVersion() {
+		return false
+	}
+	old := stored.Object
+	content, _ := revert.Of(old.Object, d.Want.Content().Object, d.Live.Object).(map[string]any)
+	stored.Object = (&unstructured.Unstructured{Object: content}).DeepCopy()
+	return len(object.Diff(old, stored.Object)) > 0
 }
 
 // restoreRotatedKeys has a chart's Secrets go back to the values that others had set before the failed run overwrote them.

@@ -31,8 +31,12 @@ func (o others) certain(live *unstructured.Unstructured) (pointers []object.Poin
 
 // find sets the fields that the body takes from live.
 func (o others) find(ctx context.Context, live *unstructured.Unstructured) error {
+	guarding, err := o.guardingClaims(ctx, live)
+	if err != nil {
+		return err
+	}
 	pointers, note := o.certain(live)
-	o.carried = slices.Concat(pointers, o.task.rules.leftAlone(o.objectVisit), o.laterPasswords(live), o.movedOrdinals(live))
+	o.carried = slices.Concat(pointers, o.task.rules.leftAlone(o.objectVisit), o.laterPasswords(live), guarding)
 	o.node.Warn(note)
 	scaling := desired.ScalingOf(o.Want, live)
 	// The graph has switched the workload off, and no longer says how many replicas it wants.
@@ -80,14 +84,24 @@ func (o others) laterPasswords(live *unstructured.Unstructured) (pointers []obje
 	return pointers
 }
 
-// movedOrdinals points at the ordinals of a StatefulSet if to undo a failed run would move them, and so delete PVCs.
-func (o others) movedOrdinals(live *unstructured.Unstructured) []object.Pointer {
+// guardingClaims points at the fields of a StatefulSet, other than its replicas, that would delete PVCs if a failed run's change of them were undone.
+func (o others) guardingClaims(ctx context.Context, live *unstructured.Unstructured) (pointers []object.Pointer, _ error) {
 	start, want := object.Pointer{"spec", "ordinals", "start"}, o.Want.Content()
-	if o.env.Added == nil || o.Resumed || !retain.DeletesWhenScaled(want) || object.Int(want, start...) == object.Int(live, start...) {
-		return nil
+	if o.env.Added == nil || o.Resumed || !retain.DeletesWhenScaled(want) {
+		return nil, nil
 	}
-	o.node.Warn(fmt.Sprintf("spec.ordinals.start stays at %d, because to move it would delete PVCs", object.Int(live, start...)))
-	return []object.Pointer{start}
+	if object.Int(want, start...) != object.Int(live, start...) {
+		o.node.Warn(fmt.Sprintf("spec.ordinals.start stays at %d, because to move it would delete PVCs", object.Int(live, start...)))
+		pointers = append(pointers, start)
+	}
+	// An autoscaler may hold the replicas where they are, whatever the revision declares.
+	after := desired.Body(o.Want, live, []object.Pointer{start, object.Replicas})
+	lingering, err := retain.Lingering(ctx, o.reader, live, after)
+	if len(lingering) > 0 {
+		o.node.Warn("whenScaled stays Retain, because Delete would delete the PVCs of the pods that are still going")
+		pointers = append(pointers, object.Pointer{"spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"})
+	}
+	return pointers, err
 }
 
 // warnOfDropped names the fields that other managers have added to the live object, and that its replacement will lack.
