@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/stateengine/stateengine/engine/internal/run"
 	"github.com/stateengine/stateengine/internal/model"
@@ -14,7 +16,7 @@ import (
 // Covers returns nil if whoever approved p has thereby approved later, which is a
 // plan of the same graph. If not, the error names every difference. The plans must
 // agree in each node's action, basis and number of hooks, and later must have no
-// effect that p lacks. An [Options.Approve] function can use it to hold a run to a plan that was reviewed.
+// effect, loss of data or downtime that p lacks. An [Options.Approve] function can use it to hold a run to a plan that was reviewed.
 func (p *Plan) Covers(later *Plan) error {
 	reviewed := map[string]Change{}
 	for _, c := range p.Changes {
@@ -32,7 +34,7 @@ func (p *Plan) Covers(later *Plan) error {
 		case then.Basis != now.Basis || len(then.Hooks) != len(now.Hooks):
 			problems = append(problems, fmt.Errorf("%s has changed since it was planned", now.subject()))
 		default:
-			problems = append(problems, then.checkEffects(now.subject(), now))
+			problems = append(problems, cmp.Or(then.checkLosses(now), then.checkEffects(now.subject(), now)))
 		}
 	}
 	for _, c := range p.Changes {
@@ -42,6 +44,30 @@ func (p *Plan) Covers(later *Plan) error {
 	}
 	whole := func(plan *Plan) Change { return Change{Stages: plan.Stages} }
 	return model.Problems(append(problems, whole(p).checkEffects("the graph", whole(later)))...)
+}
+
+// checkLosses names the first loss of data or downtime of later that c does not tell of.
+func (c Change) checkLosses(later Change) error {
+	for _, lost := range later.Losses {
+		// A plan that was stored as JSON has its losses only among its warnings.
+		if !slices.Contains(c.Warnings, lost) {
+			return fmt.Errorf("%s now has a loss that was not in the plan: %s", later.subject(), lost)
+		}
+	}
+	for _, reason := range later.downtime() {
+		if !slices.Contains(c.downtime(), reason) {
+			return fmt.Errorf("%s now has downtime that was not in the plan: %s", later.subject(), reason)
+		}
+	}
+	return nil
+}
+
+// downtime returns the reasons for the verdict Downtime, of which each Service may have its own.
+func (c Change) downtime() []string {
+	if c.Traffic == nil || c.Traffic.Verdict != Downtime {
+		return nil
+	}
+	return strings.Split(c.Traffic.Reason, "; ")
 }
 
 // checkEffects names the first stage of later that has an effect which c lacks.

@@ -18,6 +18,7 @@ func TestAPlanCoversOnlyWhatWasReviewed(t *testing.T) {
 			{Node: "web", Object: web, Action: engine.Recreate, Basis: "a", Stages: []engine.Stage{{Name: "detach", Effects: []engine.Effect{deletes}}}},
 			{Node: "settings", Object: settings, Action: engine.None, Basis: "b"},
 			{Node: "release", Action: engine.None, Hooks: []string{"afterChange hook"}},
+			{Node: "db", Action: engine.Delete, Warnings: []string{"one PVC"}, Losses: []string{"one PVC"}, Traffic: &engine.Traffic{Verdict: engine.Downtime, Reason: "a is down; b is down"}},
 		}}
 	}
 	for name, c := range map[string]struct {
@@ -29,6 +30,21 @@ func TestAPlanCoversOnlyWhatWasReviewed(t *testing.T) {
 		"another id for an object": {func(p *engine.Plan) { p.Changes[0].Node = "front" }, nil},
 		"other wording":            {func(p *engine.Plan) { p.Changes[0].Reason, p.Changes[0].Stages[0].Name = "why", "let go" }, nil},
 		"fewer effects":            {func(p *engine.Plan) { p.Changes[0].Stages = nil }, nil},
+		"fewer losses":             {func(p *engine.Plan) { p.Changes[3].Losses, p.Changes[3].Traffic.Reason = nil, "b is down" }, nil},
+		"more data": {
+			func(p *engine.Plan) { p.Changes[3].Losses = []string{"two PVCs"} },
+			[]string{"node db now has a loss that was not in the plan: two PVCs"},
+		},
+		"downtime": {
+			func(p *engine.Plan) {
+				p.Changes[0].Traffic = &engine.Traffic{Verdict: engine.Downtime, Reason: "a is down"}
+			},
+			[]string{"Deployment shop/web now has downtime that was not in the plan: a is down"},
+		},
+		"downtime of a further Service": {
+			func(p *engine.Plan) { p.Changes[3].Traffic.Reason += "; c is down" },
+			[]string{"node db now has downtime that was not in the plan: c is down"},
+		},
 		"another action": {
 			func(p *engine.Plan) { p.Changes[1].Action = engine.Update },
 			[]string{"the action for ConfigMap shop/settings was none, and is now update"},

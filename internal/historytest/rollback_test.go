@@ -18,6 +18,7 @@ import (
 
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/testkit"
 	"github.com/stateengine/stateengine/resource"
@@ -285,6 +286,27 @@ func TestGoingBackAfterAFailureKeepsAHotfixInAnObjectThatTheRunChanged(t *testin
 			s.WantWords(strings.Join(result.Rollback.Warnings, "\n"), "keeps the changes")
 		})
 	}
+}
+
+func TestGoingBackAfterAFailureKeepsWhatAnEarlierFailedRunAddedIfThatServes(t *testing.T) {
+	s, labels := newScenario(t), testkit.Labels{"app": "api"}
+	api, service := testkit.Deployment("api", labels, "api:1", 1), testkit.Service("api", labels)
+	broken := func(version string) *graph.Graph {
+		g := s.Graph(api, service, testkit.ConfigMap("partial", version))
+		g.Add(testkit.ConfigMap("first", version), graph.On(hooks.AfterChange, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+			return hooks.Result{}, errors.New("the release is bad")
+		})))
+		return g
+	}
+	s.Apply(s.Graph(testkit.ConfigMap("first", "1")), recording)
+	s.Apply(broken("1"), engine.Options{History: 10, Only: []string{"ConfigMap/partial"}})
+	s.Fail(broken("2"), recording)
+
+	result, _ := s.Fail(broken("3"), atomic, "rolled back to revision 1")
+	if s.Live(api) == nil || s.Live(service) == nil {
+		t.Error("it has deleted what the plan showed as unchanged, and what serves")
+	}
+	s.WantWords(strings.Join(result.Rollback.Warnings, "\n"), "partial is not rolled back")
 }
 
 func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *testing.T) {

@@ -71,9 +71,12 @@ func References(u *unstructured.Unstructured) []resource.ID {
 	return slices.Compact(r.ids)
 }
 
+// FirstOrdinal is the number of a StatefulSet's first pod. It is 0 for nil, and for any other kind.
+func FirstOrdinal(set *unstructured.Unstructured) int64 { return Int(set, "spec", "ordinals", "start") }
+
 // ClaimsInUse returns the names of the PVCs that a StatefulSet's present replicas get from a template.
 func ClaimsInUse(set, template *unstructured.Unstructured) (names []string) {
-	prefix, first := ClaimPrefix(set, template), Int(set, "spec", "ordinals", "start")
+	prefix, first := ClaimPrefix(set, template), FirstOrdinal(set)
 	for i := range min(Size(set), mostOrdinals) {
 		names = append(names, prefix+strconv.FormatInt(first+i, 10))
 	}

@@ -217,3 +217,24 @@ func TestUndoingAFailedRunKeepsRetainWhilePodsAreStillGoing(t *testing.T) {
 		t.Errorf("whenScaled is %s", policy)
 	}
 }
+
+func TestMovingTheOrdinalsHasAVerdictAndIsWaitedFor(t *testing.T) {
+	s := newScenario(t, "")
+	from := func(start int32) *graph.Graph {
+		set := statefulSet("db", oldLabels, "db:1", 2)
+		set.Spec.PodManagementPolicy, set.Spec.Ordinals = appsv1.ParallelPodManagement, &appsv1.StatefulSetOrdinals{Start: start}
+		set.Spec.Template.Annotations = map[string]string{"sandbox.stateengine.dev/delay": "1s"}
+		return s.Graph(testkit.Service(front, oldLabels), set)
+	}
+	s.Apply(from(1), defaults)
+	s.wantVerdict(s.Plan(from(0), defaults), engine.MayDrop, front)
+	s.wantVerdict(s.Plan(from(2), defaults), engine.MayDrop, front)
+	s.wantVerdict(s.Plan(from(3), defaults), engine.Downtime, front)
+
+	s.Apply(from(3), defaults)
+	for _, name := range []string{"db-3", "db-4"} {
+		if pod := s.Live(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}}); pod == nil || !object.PodServes(pod) {
+			t.Errorf("the run has ended before %s is ready", name)
+		}
+	}
+}

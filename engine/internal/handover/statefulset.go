@@ -78,7 +78,7 @@ func observed(set *unstructured.Unstructured) bool {
 
 // ordinalOf counts a StatefulSet's pods from zero, and is negative for any other pod.
 func ordinalOf(pod, set *unstructured.Unstructured) int64 {
-	return object.Ordinal(pod.GetName(), set.GetName()+"-") - object.Int(set, "spec", "ordinals", "start")
+	return object.Ordinal(pod.GetName(), set.GetName()+"-") - object.FirstOrdinal(set)
 }
 
 // podsOf returns the pods that a StatefulSet wants, by ordinal.
@@ -183,4 +183,26 @@ func fits(pod, set *unstructured.Unstructured) bool {
 		}
 	}
 	return object.String(pod, "spec", "subdomain") == object.String(set, "spec", "serviceName")
+}
+
+// AwaitOrdinals returns the stage that passes once a StatefulSet whose ordinals have moved has a ready pod for each
+// new one. Its status cannot tell, since that counts the pods which are about to go.
+func AwaitOrdinals(current func() *unstructured.Unstructured) stage.Stage {
+	return stage.Stage{Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
+		set := current()
+		pods, err := w.List(ctx, Pods, set.GetNamespace(), client.MatchingLabelsSelector{Selector: object.Selector(set, "spec", "selector")})
+		if err != nil {
+			return stage.Progress{}, apierror.IgnoreForbidden(err)
+		}
+		var ready int64
+		for _, pod := range pods {
+			if place := object.Ordinal(pod.GetName(), set.GetName()+"-") - object.FirstOrdinal(set); place >= 0 && place < object.Size(set) && object.PodServes(pod) {
+				ready++
+			}
+		}
+		if ready < object.Size(set) {
+			return stage.WaitOn(Pods, fmt.Sprintf("%d of %d pods with the new ordinals are ready", ready, object.Size(set))), nil
+		}
+		return stage.Progress{}, nil
+	}}
 }

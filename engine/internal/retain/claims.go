@@ -96,7 +96,7 @@ func Lingering(ctx context.Context, objects Objects, live, after *unstructured.U
 		return nil, nil
 	}
 	counts := func(set *unstructured.Unstructured, ordinal int64) bool {
-		first := object.Int(set, "spec", "ordinals", "start")
+		first := object.FirstOrdinal(set)
 		return first <= ordinal && ordinal < first+object.Size(set)
 	}
 	pods, err := objects.Search(ctx, object.Pod, after.GetNamespace(), appsv1.StatefulSetPodNameLabel)
@@ -110,7 +110,7 @@ func Lingering(ctx context.Context, objects Objects, live, after *unstructured.U
 
 // unusedClaims names the PVCs of a template whose pods go, unless that is a scale-down which a scale-up undoes.
 func unusedClaims(live, after, template *unstructured.Unstructured) []string {
-	sameStart := object.Int(live, "spec", "ordinals", "start") == object.Int(after, "spec", "ordinals", "start")
+	sameStart := object.FirstOrdinal(live) == object.FirstOrdinal(after)
 	if sameStart && (!DeletesWhenScaled(after) || object.Size(after) >= object.Size(live)) {
 		return nil
 	}

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/desired"
-	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
@@ -34,7 +33,7 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 		if err != nil {
 			return nil, fmt.Errorf("the run failed, and was not rolled back (%w): %w", err, failure)
 		}
-		warnings := back.limitToFailedRuns(ctx, a.planned, a.revision())
+		warnings := back.limitToFailedRuns(a.planned, readFailedRuns(ctx, back, a.planned, a.revision()))
 		back.restoreRotatedKeys(a.planned)
 		b, g, what = back.client.newApplier(false, a.attempt), back.graph, fmt.Sprintf("was rolled back to revision %d", back.Number)
 		b.rollback, b.warnings = back, warnings
@@ -53,47 +52,28 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 }
 
 // limitToFailedRuns has a rollback that nobody reviews change only what a failed run, and any failed runs before it, set out to change.
-// current is the failed run's revision. The warnings name the objects that keep part of a later state.
-func (back *rollback) limitToFailedRuns(ctx context.Context, planned *round, current int) (warnings []string) {
-	changed, added := map[resource.ID]bool{}, map[resource.ID]bool{}
-	note := func(id resource.ID, action stage.Action) {
-		changed[id], added[id] = changed[id] || action.Writes(), added[id] || action == stage.Create
-	}
-	for _, n := range planned.nodes() {
-		note(n.ID, n.Snapshot().Decision.Action)
-	}
-	failedEarlier, reapplied, unread := map[resource.ID]bool{}, map[resource.ID]bool{}, current-back.Number
-	for _, h := range back.archive.Headers {
-		if h.Number <= back.Number {
-			continue
-		}
-		// What a revision that cannot be read has changed is left as it is.
-		later, err := back.archive.revision(ctx, h.Number)
-		if err != nil {
-			continue
-		}
-		unread--
-		for _, change := range later.Changes {
-			if id := change.Object; h.Outcome == inventory.Failed || h.Outcome == inventory.Unfinished {
-				note(id, change.Action)
-				failedEarlier[id] = failedEarlier[id] || change.Action.Writes() && h.Number != current
-			} else {
-				reapplied[id] = reapplied[id] || change.Action.Writes()
-			}
-		}
-	}
+// The warnings name the objects that do not come to be as the revision has them.
+func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnings []string) {
+	runs.spareWhatServes(planned)
+	stored := map[resource.ID]bool{}
 	for _, n := range back.graph.Nodes {
 		if n.NoObject {
 			continue
 		}
 		id := object.IDOf(n.Object)
-		n.Stored.Spared = !changed[id]
+		stored[id], n.Stored.Spared = true, !runs.changed[id]
 		// No record has what an object was before an earlier failed run, so one that such a run may have changed goes back whole.
-		if changed[id] && !failedEarlier[id] && unread == 0 && keepEarlierChanges(n, planned.graph.byID[id], object.Revert{Reapplied: reapplied[id]}) {
+		isKnown := runs.changed[id] && !runs.changedEarlier[id] && runs.unread == 0
+		if isKnown && keepEarlierChanges(n, planned.graph.byID[id], object.Revert{Reapplied: runs.reapplied[id]}) {
 			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d", id, back.Number))
 		}
 	}
-	back.client.opts.Added = added
+	for _, n := range planned.graph.nodes {
+		if !n.NoObject && !stored[n.ID] && !runs.added[n.ID] && n.Snapshot().Decision.Action.Writes() {
+			warnings = append(warnings, fmt.Sprintf("%s is not rolled back, because revision %d does not have it: it stays as the failed run has left it", n.ID, back.Number))
+		}
+	}
+	back.client.opts.Added = runs.added
 	return warnings
 }
 

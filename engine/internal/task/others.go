@@ -90,8 +90,8 @@ func (o others) guardingClaims(ctx context.Context, live *unstructured.Unstructu
 	if o.env.Added == nil || o.Resumed || !retain.DeletesWhenScaled(want) {
 		return nil, nil
 	}
-	if object.Int(want, start...) != object.Int(live, start...) {
-		o.node.Warn(fmt.Sprintf("spec.ordinals.start stays at %d, because to move it would delete PVCs", object.Int(live, start...)))
+	if object.FirstOrdinal(want) != object.FirstOrdinal(live) {
+		o.node.Warn(fmt.Sprintf("spec.ordinals.start stays at %d, because to move it would delete PVCs", object.FirstOrdinal(live)))
 		pointers = append(pointers, start)
 	}
 	// An autoscaler may hold the replicas where they are, whatever the revision declares.

@@ -216,6 +216,9 @@ func (r *statefulSetRules) afterWrite(ctx context.Context, v *objectVisit) ([]st
 		stuck, err = drain.ReplaceStuck(ctx, v.Live, v.StartsRollout(), v.now)
 		stages = append(stages, stuck...)
 	}
+	if planned := v.peers.Planned(v.node.Vertex).Decision; planned.Live != nil && planned.After != nil && object.FirstOrdinal(planned.Live) != object.FirstOrdinal(planned.After) {
+		stages = append(stages, handover.AwaitOrdinals(v.now))
+	}
 	for i, s := range stages {
 		stages[i].Run = func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
 			progress, err := s.Run(ctx, w)

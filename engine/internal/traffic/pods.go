@@ -21,7 +21,17 @@ import (
 // stopsPods tells whether Kubernetes stops some of the workload's pods, with no drain.
 func (w Workload) stopsPods() bool {
 	shrinks := w.Before != nil && w.replicas() < object.Size(w.Before)
-	return w.Restarts || shrinks || w.Way == Replace
+	return w.Restarts || shrinks || w.Way == Replace || w.leavesOrdinals() > 0
+}
+
+// leavesOrdinals counts the pods that a StatefulSet stops because its ordinals move.
+func (w Workload) leavesOrdinals() int64 {
+	from, to := object.FirstOrdinal(w.Before), object.FirstOrdinal(w.After)
+	if w.Before == nil || w.After == nil || from == to {
+		return 0
+	}
+	staying := min(from+object.Size(w.Before), to+w.replicas()) - max(from, to)
+	return object.Size(w.Before) - max(staying, 0)
 }
 
 // LeavesServices tells whether the workload's pods may leave a Service before others are there, so that it may have to wait first.
@@ -49,6 +59,8 @@ func (w Workload) gap() string {
 	switch {
 	case w.Way == Replace:
 		return "the old pods of " + w.Label() + " stop before the new ones start: give its node another handover, or the Service a second workload"
+	case w.leavesOrdinals() > 0 && w.leavesOrdinals() == object.Size(w.Before) && object.String(w.After, "spec", "podManagementPolicy") == "Parallel":
+		return "the ordinals of " + w.Label() + " move past all its pods, which stop at once: move them in steps"
 	case !w.Restarts:
 		return ""
 	case isPod || w.replicas() == 1 && (w.ID.GroupKind() == object.StatefulSet || w.Way == Roll):

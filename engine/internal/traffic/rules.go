@@ -40,7 +40,10 @@ func (s Scene) assess(service Service, a Assessment) {
 	}
 	c.findComing()
 	if len(Selector(c.service.After)) == 0 && !service.Unknown {
-		return // Someone else supplies its endpoints from now on.
+		if service.changes() {
+			c.warn(service.ID, "without a selector its endpoints no longer follow any pods, so something else has to keep them up to date")
+		}
+		return
 	}
 	c.inheritReplicas()
 	for _, w := range c.old {

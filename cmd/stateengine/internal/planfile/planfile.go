@@ -36,7 +36,7 @@ type File struct {
 	// Digest is that of everything the input led to.
 	Digest  string   `json:"digest,omitempty"`
 	Changes []Change `json:"changes"`
-	// ListsEffects tells that the changes have their effects. A file without them approves those that its actions turn out to have.
+	// ListsEffects tells that the changes have their effects, losses and downtime. A file without them approves those that its actions turn out to have.
 	ListsEffects bool `json:"listsEffects,omitempty"`
 }
 
@@ -96,6 +96,9 @@ type Change struct {
 	Hooks int `json:"hooks,omitempty"`
 	// Effects are those of all the stages.
 	Effects []engine.Effect `json:"effects,omitempty"`
+	// Losses are the warnings of lost data, and Downtime is the reason for that verdict.
+	Losses   []string `json:"losses,omitempty"`
+	Downtime string   `json:"downtime,omitempty"`
 }
 
 type header struct {
@@ -107,7 +110,10 @@ type header struct {
 func Changes(plan *engine.Plan) []Change {
 	changes := make([]Change, len(plan.Changes))
 	for i, c := range plan.Changes {
-		changes[i] = Change{Object: c.Object, Action: c.Action, Basis: c.Basis, Hooks: len(c.Hooks)}
+		changes[i] = Change{Object: c.Object, Action: c.Action, Basis: c.Basis, Hooks: len(c.Hooks), Losses: c.Losses}
+		if c.Traffic != nil && c.Traffic.Verdict == engine.Downtime {
+			changes[i].Downtime = c.Traffic.Reason
+		}
 		if c.Object == (resource.ID{}) {
 			changes[i].Group = c.Node
 		}
@@ -182,11 +188,12 @@ func (f *File) Check(plan *engine.Plan) error {
 	for _, c := range f.Changes {
 		saved.Changes = append(saved.Changes, engine.Change{
 			Node: c.Group, Object: c.Object, Action: c.Action, Basis: c.Basis, Hooks: make([]string, c.Hooks), Stages: []engine.Stage{{Effects: c.Effects}},
+			Warnings: c.Losses, Traffic: &engine.Traffic{Verdict: engine.Downtime, Reason: c.Downtime},
 		})
 	}
 	if !f.ListsEffects {
 		for i := range later.Changes {
-			later.Changes[i].Stages = nil
+			later.Changes[i].Stages, later.Changes[i].Losses, later.Changes[i].Traffic = nil, nil, nil
 		}
 	}
 	return saved.Covers(later)

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/internal/table"
 	"github.com/stateengine/stateengine/resource"
 )
 
@@ -119,4 +120,23 @@ func TestAPlanThatListsItsEffectsApprovesNoOthers(t *testing.T) {
 	if err := saved.Check(planWith(engine.EffectDelete)); err != nil {
 		t.Errorf("a file that lists no effects: %v", err)
 	}
+}
+
+func TestASavedPlanApprovesOnlyTheLossesThatItLists(t *testing.T) {
+	saved, err := Read("testdata/format1-losses.json")
+	table.Must(t, err)
+	planWith := func(loss, downtime string) *engine.Plan {
+		return &engine.Plan{Changes: []engine.Change{{
+			Object: saved.Changes[0].Object, Action: engine.Update, Basis: "b1", Losses: []string{loss}, Traffic: &engine.Traffic{Verdict: engine.Downtime, Reason: downtime},
+		}}}
+	}
+	const loss, downtime = "one PVC is deleted", "Service prod/db will lose its pods"
+	table.Equal(t, "what is saved", Changes(planWith(loss, downtime)), saved.Changes)
+	table.Must(t, saved.Check(planWith(loss, downtime)))
+	table.Equal(t, "more data is refused", saved.Check(planWith("two PVCs are deleted", downtime)) != nil, true)
+	table.Equal(t, "other downtime is refused", saved.Check(planWith(loss, "Service prod/other will lose its pods")) != nil, true)
+
+	// The first release saved neither.
+	saved.ListsEffects, saved.Changes[0].Losses, saved.Changes[0].Downtime = false, nil, ""
+	table.Must(t, saved.Check(planWith(loss, downtime)))
 }

@@ -1,0 +1,73 @@
+package run
+
+import (
+	"context"
+	"slices"
+
+	"github.com/stateengine/stateengine/engine/internal/desired"
+	"github.com/stateengine/stateengine/engine/internal/inventory"
+	"github.com/stateengine/stateengine/engine/internal/stage"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// failedRuns is what the history and a failed run's plan say of the objects since the last good revision.
+type failedRuns struct {
+	// changed and added are what any failed run set out to write, and to create.
+	changed, added map[resource.ID]bool
+	// changedEarlier is what a failed run before the last one set out to write, and reapplied what a run wrote that did not fail.
+	changedEarlier, reapplied map[resource.ID]bool
+	// unread counts the revisions that are gone or damaged. What they have changed is left as it is.
+	unread int
+}
+
+// readFailedRuns takes the plan and the revision of the last one.
+func readFailedRuns(ctx context.Context, back *rollback, planned *round, current int) failedRuns {
+	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, current - back.Number}
+	note := func(id resource.ID, action stage.Action) {
+		runs.changed[id], runs.added[id] = runs.changed[id] || action.Writes(), runs.added[id] || action == stage.Create
+	}
+	for _, n := range planned.nodes() {
+		note(n.ID, n.Snapshot().Decision.Action)
+	}
+	for _, h := range back.archive.Headers {
+		if h.Number <= back.Number {
+			continue
+		}
+		later, err := back.archive.revision(ctx, h.Number)
+		if err != nil {
+			continue
+		}
+		runs.unread--
+		for _, change := range later.Changes {
+			if id := change.Object; h.Outcome == inventory.Failed || h.Outcome == inventory.Unfinished {
+				note(id, change.Action)
+				runs.changedEarlier[id] = runs.changedEarlier[id] || change.Action.Writes() && h.Number != current
+			} else {
+				runs.reapplied[id] = runs.reapplied[id] || change.Action.Writes()
+			}
+		}
+	}
+	return runs
+}
+
+// spareWhatServes keeps all that earlier failed runs added, if someone has put that to use: a workload of it
+// serves and the last run had no change for it, or a Secret of it has been filled in.
+func (runs failedRuns) spareWhatServes(planned *round) {
+	earlier := slices.DeleteFunc(planned.nodes(), func(n *node) bool { return !runs.added[n.ID] || n.Snapshot().Decision.Live == nil })
+	inUse := slices.ContainsFunc(earlier, func(n *node) bool {
+		d := n.Snapshot().Decision
+		serves := object.Serves(n.ID.GroupKind()) && !d.Action.Writes() && object.HasReadyPods(d.Live) && !prunesWorkloads(planned)
+		return serves || n.Is(object.Secret) && len(desired.RotatedKeys(d.Live)) > 0
+	})
+	for _, n := range earlier {
+		runs.added[n.ID] = !inUse
+	}
+}
+
+// prunesWorkloads tells a plan whose new workloads may be the successors of others, which are still there.
+func prunesWorkloads(planned *round) bool {
+	return slices.ContainsFunc(planned.prune.nodes, func(n *node) bool {
+		return object.Serves(n.ID.GroupKind()) && n.Snapshot().Decision.Action == stage.Delete
+	})
+}
