@@ -309,6 +309,21 @@ func TestGoingBackAfterAFailureKeepsWhatAnEarlierFailedRunAddedIfThatServes(t *t
 	s.WantWords(strings.Join(result.Rollback.Warnings, "\n"), "partial is not rolled back")
 }
 
+func TestGoingBackAfterTwoFailuresEndsAtTheHotfixBeforeThem(t *testing.T) {
+	s, hotfix := newScenario(t), testkit.ConfigMap("tuned", "hotfix")
+	with := func(g *graph.Graph, value string) *graph.Graph {
+		g.Add(testkit.ConfigMap("tuned", value))
+		return g
+	}
+	s.Apply(with(s.settings("1"), "first"), recording)
+	s.Apply(with(s.settings("1"), "hotfix"), engine.Options{History: 10, Only: []string{"ConfigMap/tuned"}})
+	s.Fail(with(s.failing("2"), "bad"), recording)
+	s.Fail(with(s.failing("2"), "bad"), atomic, "rolled back to revision 1")
+	if value := object.String(s.Live(hotfix), "data", "k"); value != "hotfix" {
+		t.Errorf("the ConfigMap has the value %q", value)
+	}
+}
+
 func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *testing.T) {
 	next := map[string]func(scenario){
 		"apply": func(s scenario) {

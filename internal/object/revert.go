@@ -1,21 +1,24 @@
 package object
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // Revert undoes one apply by going back to an old object, without undoing what had changed between the two.
 type Revert struct {
-	// Reapplied tells that another apply came between them. If none did, then a live field that
-	// the old object lacks is a default or someone else's, and need not be declared to stay.
-	Reapplied bool
+	// NoDefaults tells a kind to which the server adds nothing. In any other, a live field
+	// that the old object lacks is taken for a default, which comes back by itself.
+	NoDefaults bool
 }
 
-// Of returns old with those values of applied that the live object had before the apply.
+// Of returns old with the values that the live object had before the apply, wherever applied differs from old.
 // It changes none of the three, and the result shares parts with them.
 func (r Revert) Of(old, applied, before any) any {
-	if old == nil && !r.Reapplied {
+	if old == nil && !r.NoDefaults {
 		return nil
 	}
 	oldMap, wasMap := old.(map[string]any)
@@ -25,17 +28,19 @@ func (r Revert) Of(old, applied, before any) any {
 	appliedList, _ := applied.([]any)
 	beforeList, _ := before.([]any)
 	switch {
-	case applied == nil && before == nil && r.Reapplied:
+	case applied == nil && before == nil && r.NoDefaults:
 		return nil
+	case isScalar(before) && old != "" && (old == nil || isScalar(old)) && old != applied && !sameQuantity(old, before):
+		return before
 	case applied == nil || before == nil:
 		return old
-	case holds(before, applied) && !wasMap && oldList == nil:
+	case old == nil && holds(before, applied):
 		return applied
 	case isMap && (wasMap || old == nil):
 		return r.maps(oldMap, appliedMap, beforeMap)
 	case allNamed(oldList) && allNamed(appliedList):
 		return r.lists(oldList, appliedList, beforeList)
-	case len(oldList) > 0 && holds(before, applied) && (r.Reapplied || !holds(before, old)):
+	case len(oldList) > 0 && holds(before, applied) && (r.NoDefaults || !holds(before, old)):
 		return applied
 	}
 	return old
@@ -65,11 +70,26 @@ func (r Revert) lists(old, applied, before []any) any {
 		}
 	}
 	for i, item := range applied {
-		if r.Reapplied && Twin(applied, i, old) == nil && holds(Twin(applied, i, before), item) {
+		if r.NoDefaults && Twin(applied, i, old) == nil && holds(Twin(applied, i, before), item) {
 			merged = append(merged, item)
 		}
 	}
 	return merged
+}
+
+func isScalar(value any) bool {
+	switch value.(type) {
+	case nil, map[string]any, []any:
+		return false
+	}
+	return true
+}
+
+// sameQuantity allows for the server's own spelling, such as 1 for 1000m.
+func sameQuantity(a, b any) bool {
+	first, err := resource.ParseQuantity(fmt.Sprint(a))
+	second, otherErr := resource.ParseQuantity(fmt.Sprint(b))
+	return err == nil && otherErr == nil && first.Equal(second)
 }
 
 func allNamed(list []any) bool {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stateengine/stateengine/engine/internal/desired"
+	"github.com/stateengine/stateengine/engine/internal/history"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/internal/object"
@@ -15,22 +16,24 @@ import (
 type failedRuns struct {
 	// changed and added are what any failed run set out to write, and to create.
 	changed, added map[resource.ID]bool
-	// changedEarlier is what a failed run before the last one set out to write, and reapplied what a run wrote that did not fail.
-	changedEarlier, reapplied map[resource.ID]bool
+	// changedEarlier is what a failed run before the last one set out to write.
+	changedEarlier map[resource.ID]bool
+	// hotfixes has each object that a run with --only has written, as the latest such run stored it.
+	hotfixes map[resource.ID]history.Node
 	// unread counts the revisions that are gone or damaged. What they have changed is left as it is.
 	unread int
 }
 
 // readFailedRuns takes the plan and the revision of the last one.
 func readFailedRuns(ctx context.Context, back *rollback, planned *round, current int) failedRuns {
-	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, current - back.Number}
+	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]history.Node{}, current - back.Number}
 	note := func(id resource.ID, action stage.Action) {
 		runs.changed[id], runs.added[id] = runs.changed[id] || action.Writes(), runs.added[id] || action == stage.Create
 	}
 	for _, n := range planned.nodes() {
 		note(n.ID, n.Snapshot().Decision.Action)
 	}
-	for _, h := range back.archive.Headers {
+	for _, h := range slices.SortedFunc(slices.Values(back.archive.Headers), func(a, b history.Header) int { return a.Number - b.Number }) {
 		if h.Number <= back.Number {
 			continue
 		}
@@ -39,16 +42,29 @@ func readFailedRuns(ctx context.Context, back *rollback, planned *round, current
 			continue
 		}
 		runs.unread--
+		if h.Outcome == inventory.Partial {
+			runs.noteHotfix(later)
+		}
 		for _, change := range later.Changes {
 			if id := change.Object; h.Outcome == inventory.Failed || h.Outcome == inventory.Unfinished {
 				note(id, change.Action)
 				runs.changedEarlier[id] = runs.changedEarlier[id] || change.Action.Writes() && h.Number != current
-			} else {
-				runs.reapplied[id] = runs.reapplied[id] || change.Action.Writes()
 			}
 		}
 	}
 	return runs
+}
+
+func (runs failedRuns) noteHotfix(partial *history.Revision) {
+	written := map[resource.ID]bool{}
+	for i, change := range partial.Changes {
+		written[change.Object] = i < len(partial.Done) && partial.Done[i].Writes()
+	}
+	for _, n := range partial.Nodes {
+		if n.Object != nil && !n.Unbuilt && written[object.IDOf(n.Object)] {
+			runs.hotfixes[object.IDOf(n.Object)] = n
+		}
+	}
 }
 
 // spareWhatServes keeps all that earlier failed runs added, if someone has put that to use: a workload of it

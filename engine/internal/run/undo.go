@@ -62,9 +62,15 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 		}
 		id := object.IDOf(n.Object)
 		stored[id], n.Stored.Spared = true, !runs.changed[id]
-		// No record has what an object was before an earlier failed run, so one that such a run may have changed goes back whole.
-		isKnown := runs.changed[id] && !runs.changedEarlier[id] && runs.unread == 0
-		if isKnown && keepEarlierChanges(n, planned.graph.byID[id], object.Revert{Reapplied: runs.reapplied[id]}) {
+		old := n.Object
+		if hotfix, found := runs.hotfixes[id]; found {
+			n.Object, n.Stored.FromSecret, n.Stored.SecretPaths = hotfix.Object, hotfix.FromSecret, hotfix.SecretPaths
+		}
+		// No record has the live object from before an earlier failed run.
+		if runs.changed[id] && !runs.changedEarlier[id] && runs.unread == 0 {
+			keepLiveChanges(n, planned.graph.byID[id])
+		}
+		if runs.changed[id] && len(object.Diff(old, n.Object)) > 0 {
 			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d", id, back.Number))
 		}
 	}
@@ -77,21 +83,20 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 	return warnings
 }
 
-// keepEarlierChanges gives a stored object the values that the failed run declared and found in place, such as those of a hotfix.
-// It tells whether there are any. failed is the object's node in that run's plan, if it had one.
-func keepEarlierChanges(stored *model.Node, failed *node, revert object.Revert) bool {
+// keepLiveChanges gives a stored object the values that someone had set on the live one before the failed run.
+// failed is the object's node in that run's plan, if it had one.
+func keepLiveChanges(stored *model.Node, failed *node) {
 	if failed == nil {
-		return false
+		return
 	}
 	d := failed.Snapshot().Decision
 	// The stored node does not know which of those values were built from a Secret.
 	if d.Live == nil || d.Want == nil || d.Want.FromSecret && !failed.Is(object.Secret) || d.Live.GetAPIVersion() != stored.Object.GetAPIVersion() {
-		return false
+		return
 	}
-	old := stored.Object
-	content, _ := revert.Of(old.Object, d.Want.Content().Object, d.Live.Object).(map[string]any)
+	revert := object.Revert{NoDefaults: failed.Is(object.Secret) || failed.Is(object.ConfigMap)}
+	content, _ := revert.Of(stored.Object.Object, d.Want.Content().Object, d.Live.Object).(map[string]any)
 	stored.Object = (&unstructured.Unstructured{Object: content}).DeepCopy()
-	return len(object.Diff(old, stored.Object)) > 0
 }
 
 // restoreRotatedKeys has a chart's Secrets go back to the values that others had set before the failed run overwrote them.
