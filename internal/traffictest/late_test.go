@@ -57,3 +57,22 @@ func TestAServiceWaitsForPodsThatALooseReadyWhenDoesNotWaitFor(t *testing.T) {
 	s.wantServing(front, newLabels, 2)
 	check()
 }
+
+func TestUndoingAFailedRunTakesARelabelledWorkloadBackWithItsService(t *testing.T) {
+	s := newScenario(t, "")
+	version := func(labels testkit.Labels) *graph.Graph {
+		return s.Graph(testkit.Service(front, labels), testkit.Deployment("web", labels, "app:1", 2))
+	}
+	opts := engine.Options{History: 10, Recreate: true}
+	s.Apply(version(oldLabels), opts)
+	check := s.keepsEndpoints(front, 2, 1)
+	opts.Only = []string{"Deployment/web"}
+	s.Apply(version(newLabels), opts)
+
+	bad := version(newLabels)
+	bad.Add(testkit.Deployment("worker", testkit.Labels{"app": "worker"}, "bad-name", 1))
+	opts.Only, opts.RollbackOnFailure = nil, true
+	s.Fail(bad, opts, "was rolled back")
+	s.wantServing(front, oldLabels, 2)
+	check()
+}

@@ -110,14 +110,14 @@ func TestAMaximumOfOneBesideARolloutIsDowntime(t *testing.T) {
 func TestUndoingAFailedRunMovesNoOrdinalsIfThatWouldDeletePVCs(t *testing.T) {
 	s, moved := newScenario(t, ""), deletingWhenScaled(1)
 	s.Apply(s.Graph(deletingWhenScaled(1)), engine.Options{History: 10})
-	moved.Spec.Ordinals, moved.Spec.MinReadySeconds = &appsv1.StatefulSetOrdinals{Start: 1}, 1
+	moved.Spec.Ordinals, moved.Labels = &appsv1.StatefulSetOrdinals{Start: 1}, map[string]string{"release": "bad"}
 	g := s.Graph()
 	g.Add(moved, graph.On(hooks.AfterUpdate, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
 		return hooks.Result{}, errors.New("the release is bad")
 	})))
-	s.Fail(g, engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back")
-	if live := s.Live(moved); object.Int(live, "spec", "ordinals", "start") != 1 || object.Int(live, "spec", "minReadySeconds") != 0 {
-		t.Errorf("want all but the ordinals to be undone: %v", live.Object["spec"])
+	s.Fail(g, engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back", "the release is bad")
+	if live := s.Live(moved); object.Int(live, "spec", "ordinals", "start") != 1 || object.Label(live, "release") != "" {
+		t.Errorf("want all but the ordinals to be undone: %v", live)
 	}
 	s.wantStays(testkit.Claim("data-db-1", "1Gi"))
 }
@@ -237,4 +237,15 @@ func TestMovingTheOrdinalsHasAVerdictAndIsWaitedFor(t *testing.T) {
 			t.Errorf("the run has ended before %s is ready", name)
 		}
 	}
+}
+
+func TestScalingAwayThePodOnWhichARolloutIsStuckIsDowntime(t *testing.T) {
+	s := newScenario(t, "")
+	version := func(image string, replicas int32) *graph.Graph {
+		return s.Graph(testkit.Service(front, oldLabels), statefulSet("db", oldLabels, image, replicas))
+	}
+	s.Apply(version("db:1", 2), defaults)
+	s.wantNoVerdict(s.Plan(version("db:1", 1), defaults), engine.Downtime)
+	s.applyUntilBroken(version("never-ready", 2), defaults)
+	s.wantVerdict(s.Plan(version("never-ready", 1), defaults), engine.Downtime, front)
 }

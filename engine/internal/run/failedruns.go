@@ -2,12 +2,14 @@ package run
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/stateengine/stateengine/engine/internal/desired"
 	"github.com/stateengine/stateengine/engine/internal/history"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/stage"
+	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -63,6 +65,32 @@ func (runs failedRuns) noteHotfix(partial *history.Revision) {
 	for _, n := range partial.Nodes {
 		if n.Object != nil && !n.Unbuilt && written[object.IDOf(n.Object)] {
 			runs.hotfixes[object.IDOf(n.Object)] = n
+		}
+	}
+}
+
+// joinRelabelled has a workload whose pods a hotfix has relabelled go back to the revision together with its Services, if the failed
+// runs changed any of them. The hotfix of one beside the revision of another could leave a Service with no pods.
+func (runs failedRuns) joinRelabelled(stored []*model.Node) {
+	for _, workload := range stored {
+		if workload.NoObject {
+			continue
+		}
+		id, pods := object.IDOf(workload.Object), object.PodLabels(workload.Object)
+		if hotfix, found := runs.hotfixes[id]; !found || !object.Serves(id.GroupKind()) || maps.Equal(object.PodLabels(hotfix.Object), pods) {
+			continue
+		}
+		together := []resource.ID{id}
+		for _, n := range stored {
+			if !n.NoObject && object.IDOf(n.Object) == object.Ref(object.Service, id.Namespace, n.Object.GetName()) && object.Selects(object.ServiceSelector(n.Object), pods) {
+				together = append(together, object.IDOf(n.Object))
+			}
+		}
+		if slices.ContainsFunc(together, func(id resource.ID) bool { return runs.changed[id] }) {
+			for _, id := range together {
+				delete(runs.hotfixes, id)
+				runs.changed[id], runs.changedEarlier[id] = true, true
+			}
 		}
 	}
 }

@@ -55,6 +55,7 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 // The warnings name the objects that do not come to be as the revision has them.
 func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnings []string) {
 	runs.spareWhatServes(planned)
+	runs.joinRelabelled(back.graph.Nodes)
 	stored := map[resource.ID]bool{}
 	for _, n := range back.graph.Nodes {
 		if n.NoObject {

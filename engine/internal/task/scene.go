@@ -124,7 +124,9 @@ func workloadOutlook(env *Env, n *Settings, d *Decision) traffic.Workload {
 	case d.Action == stage.Update && n.Is(object.Pod):
 		w.Way, w.Restarts = traffic.InPlace, !reflect.DeepEqual(d.Live.Object["spec"], d.After.Object["spec"])
 	case d.Action == stage.Update:
-		w.Way, w.Restarts = traffic.InPlace, d.StartsRollout()
+		// A StatefulSet's rollout that is stuck on its last pod goes on to the others once that pod is scaled away.
+		isMidway := n.Is(object.StatefulSet) && object.Int(d.Live, "status", "updatedReplicas") < object.Int(d.Live, "status", "replicas")
+		w.Way, w.Restarts = traffic.InPlace, d.StartsRollout() || isMidway && object.Size(d.After) < object.Size(d.Live)
 	case d.Action == stage.Create:
 		w.Way = traffic.InPlace
 	}
