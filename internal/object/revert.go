@@ -15,7 +15,8 @@ type Revert struct {
 	NoDefaults bool
 }
 
-// Of returns old with the values that the live object had before the apply, wherever applied differs from old.
+// Of takes the old object, the one that was applied over it, and the live one from before that apply. It returns old, with the
+// live values wherever applied differs from old.
 // It changes none of the three, and the result shares parts with them.
 func (r Revert) Of(old, applied, before any) any {
 	if old == nil && !r.NoDefaults {

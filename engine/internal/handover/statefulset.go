@@ -190,13 +190,13 @@ func fits(pod, set *unstructured.Unstructured) bool {
 func AwaitOrdinals(current func() *unstructured.Unstructured) stage.Stage {
 	return stage.Stage{Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
 		set := current()
-		pods, err := w.List(ctx, Pods, set.GetNamespace(), client.MatchingLabelsSelector{Selector: object.Selector(set, "spec", "selector")})
+		pods, err := podsOf(ctx, w.Reader, set)
 		if err != nil {
 			return stage.Progress{}, apierror.IgnoreForbidden(err)
 		}
 		var ready int64
 		for _, pod := range pods {
-			if place := object.Ordinal(pod.GetName(), set.GetName()+"-") - object.FirstOrdinal(set); place >= 0 && place < object.Size(set) && object.PodServes(pod) {
+			if object.PodServes(pod) {
 				ready++
 			}
 		}

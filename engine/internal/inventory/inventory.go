@@ -51,7 +51,7 @@ type Inventory struct {
 	members map[resource.ID]Member
 	changes map[string]Change
 	drains  map[string]time.Time
-	// before and after are edit's copies of an entry. As its own variables they would be a tenth of an unchanged run's allocations.
+	// before and after are the copies of an entry that edit compares. As local variables they would escape to the heap at every edit.
 	before, after Member
 }
 

@@ -26,7 +26,7 @@ type failedRuns struct {
 	unread int
 }
 
-// readFailedRuns takes the plan and the revision of the last one.
+// readFailedRuns reads the revisions since the one to go back to. planned and current are the plan and the revision of the run that has just failed.
 func readFailedRuns(ctx context.Context, back *rollback, planned *round, current int) failedRuns {
 	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]history.Node{}, current - back.Number}
 	note := func(id resource.ID, action stage.Action) {
@@ -95,13 +95,14 @@ func (runs failedRuns) joinRelabelled(stored []*model.Node) {
 	}
 }
 
-// spareWhatServes keeps all that earlier failed runs added, if someone has put that to use: a workload of it
-// serves and the last run had no change for it, or a Secret of it has been filled in.
+// spareWhatServes keeps all that earlier failed runs added, if any of it is in use: a workload
+// that has ready pods and that the last run did not change, or a Secret that someone has filled in.
 func (runs failedRuns) spareWhatServes(planned *round) {
 	earlier := slices.DeleteFunc(planned.nodes(), func(n *node) bool { return !runs.added[n.ID] || n.Snapshot().Decision.Live == nil })
+	mayBeSuccessors := prunesWorkloads(planned)
 	inUse := slices.ContainsFunc(earlier, func(n *node) bool {
 		d := n.Snapshot().Decision
-		serves := object.Serves(n.ID.GroupKind()) && !d.Action.Writes() && object.HasReadyPods(d.Live) && !prunesWorkloads(planned)
+		serves := object.Serves(n.ID.GroupKind()) && !d.Action.Writes() && object.HasReadyPods(d.Live) && !mayBeSuccessors
 		return serves || n.Is(object.Secret) && len(desired.RotatedKeys(d.Live)) > 0
 	})
 	for _, n := range earlier {

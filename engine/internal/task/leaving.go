@@ -43,7 +43,7 @@ func (v removalVisit) holdTraffic(ctx context.Context) (await, drain []stage.Sta
 	return await, drain, nil
 }
 
-// freeClaims lists the end of the pods that a drain has taken from a StatefulSet which is being deleted.
+// freeClaims returns the stage that deletes the drained pods of a StatefulSet which is being deleted.
 // If the StatefulSet takes its PVCs along, it is not gone until those are, and the pods still mount them.
 func (v removalVisit) freeClaims() []stage.Stage {
 	if v.member.Handover == nil || !object.DeletesClaims(v.Live) {

@@ -15,7 +15,7 @@ const (
 	leastGrowth = 10
 	// leastHeadroom, in bytes, keeps collections of such a heap rare.
 	leastHeadroom = 16 << 20
-	// smallHeap, in bytes, is what the heap may always grow to. Collecting below it took a third of a short run's CPU time.
+	// smallHeap, in bytes, is what the heap may always grow to. A short run then spends next to no CPU time on collections.
 	smallHeap = 96 << 20
 	// goLeastHeap is the size, in bytes, below which Go does not collect at a percentage of 100. It scales with the percentage.
 	goLeastHeap = 4 << 20
