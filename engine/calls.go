@@ -77,7 +77,8 @@ func (e *Engine) Status(ctx context.Context, g *graph.Graph) (*Status, error) {
 // Watch applies the graph, and again whenever one of its objects changes, until
 // ctx ends; then it returns nil. It hands each outcome to applied, which may be
 // nil, and goes on after a failure. It returns an error only if it cannot start, or,
-// with [Options.History], [ErrSuperseded].
+// with [Options.History], [ErrSuperseded]. A repair does not undo a StatefulSet's
+// scale-up if that would delete PVCs.
 func (e *Engine) Watch(ctx context.Context, g *graph.Graph, applied func(*Result, error)) error {
 	return e.client.Watch(ctx, modelOf(g), func(result *run.Result, err error) {
 		if applied != nil {

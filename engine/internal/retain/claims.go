@@ -87,7 +87,7 @@ func (c *ClaimChanges) addUnused(after *unstructured.Unstructured, claims []reso
 
 // DeletesWhenScaled tells whether Kubernetes deletes the PVCs of the pods that a StatefulSet loses in a scale-down.
 func DeletesWhenScaled(set *unstructured.Unstructured) bool {
-	return object.String(set, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"
+	return object.String(set, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete" && object.Get(set, "spec", "volumeClaimTemplates") != nil
 }
 
 // Lingering returns the ordinals of the pods that an unfinished scale-down has left, if a change to whenScaled: Delete has their PVCs go with them.

@@ -35,6 +35,8 @@ type applier struct {
 	lease   *lease.Lease
 	// watch is nil unless the run is one of Watch's.
 	watch *watched
+	// undone is nil unless the run undoes another, whose plan it then is.
+	undone *round
 	// undoable tells that the run has begun to write, and is to be undone if it fails. The other two tell what came before it.
 	undoable, isFirstInstall, hadRevision bool
 }
@@ -145,6 +147,9 @@ func (a *applier) planAndApprove(ctx context.Context) (err error) {
 	}
 	a.planned, err = a.plan(ctx)
 	if err = cmp.Or(a.watch.checkCurrent(a.call), err); err != nil {
+		return err
+	}
+	if err := checkAnnounced(a.planned, a.undone); err != nil {
 		return err
 	}
 	if a.account != nil {

@@ -33,6 +33,8 @@ type call struct {
 	destroying bool
 	// checkCreates has creates tried by dry run also in a first install, which has nothing to break.
 	checkCreates bool
+	// repairing tells a run of Watch other than its first.
+	repairing bool
 	// once tells Reconcile, which visits each node once and never sleeps. Only Reconcile has a memory.
 	once   bool
 	memory *memory
@@ -185,7 +187,7 @@ func (c *call) newEnv() (*task.Env, *cluster.Reader) {
 		Options: task.Options{
 			Recreate: c.opts.Recreate, AllowDataLoss: c.opts.AllowDataLoss, MayLose: c.mayLose, NoPrune: c.opts.NoPrune || c.selection != nil, Destroying: c.destroying, Timeout: c.opts.Timeout,
 			NoDowntime: c.opts.NoDowntime, Drain: c.opts.Drain, LongestWait: longestWait, Now: time.Now,
-			RollingBack: c.opts.RollbackTo > 0, KeepData: c.opts.Undoing && c.destroying, Added: c.opts.Added,
+			RollingBack: c.opts.RollbackTo > 0, KeepData: c.opts.Undoing && c.destroying, Added: c.opts.Added, Unattended: c.opts.Undoing || c.repairing,
 			CheckCreates: c.checkCreates || c.loaded != "", Reconciling: c.once, Orphaning: orphaning, InventoryOwns: teardownRunsCode(c), ConfirmOwner: c.confirmOwner,
 		},
 		Graph: c.graph, Inventory: c.inventory, NamespaceMissing: c.namespaceMissing,

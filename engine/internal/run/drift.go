@@ -42,7 +42,7 @@ func (cl *Client) Watch(ctx context.Context, g *model.Graph, applied func(*Resul
 	attempt, seen := inventory.NewToken(), &watched{}
 	for streak, failures := 0, 0; ; streak++ {
 		a := cl.newApplier(false, attempt)
-		a.watch = seen
+		a.watch, a.repairing = seen, seen.ran
 		result, err := a.applyAndUnlock(ctx, g)
 		if ctx.Err() != nil {
 			return nil

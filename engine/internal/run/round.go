@@ -8,7 +8,9 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/hookrun"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/task"
+	"github.com/stateengine/stateengine/engine/internal/traffic"
 	"github.com/stateengine/stateengine/internal/redact"
+	"github.com/stateengine/stateengine/resource"
 )
 
 // round is a pass over the graph and one over what has left it.
@@ -17,6 +19,9 @@ type round struct {
 	graph, prune *pass
 	// first are the leaving nodes that were removed before the pass over the graph.
 	first []*node
+	// outages are the Services that a plan may leave without endpoints, and idle, in a run that may be undone, those that have none now.
+	outages map[resource.ID]traffic.Verdict
+	idle    []resource.ID
 }
 
 func (r *round) nodes() []*node { return slices.Concat(r.first, r.graph.nodes, r.prune.nodes) }

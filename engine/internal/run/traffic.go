@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/stateengine/stateengine/engine/internal/schedule"
 	"github.com/stateengine/stateengine/engine/internal/stage"
@@ -26,6 +27,7 @@ func (pl planner) planTraffic(ctx context.Context, r *round) error {
 		}
 	}
 	r.graph.env.Scenes = &task.Scenes{}
+	r.outages = map[resource.ID]traffic.Verdict{}
 	namespaces := map[string]bool{}
 	for _, n := range r.nodes() {
 		if kind := n.ID.GroupKind(); kind == object.Service || object.Serves(kind) {
@@ -45,7 +47,12 @@ func (pl planner) planTraffic(ctx context.Context, r *round) error {
 		if err != nil {
 			return err
 		}
-		pl.judge(r, scene.Assess())
+		assessed := scene.Assess()
+		pl.judge(r, assessed)
+		maps.Copy(r.outages, assessed.Outages)
+		if pl.opts.RollbackOnFailure {
+			r.idle = append(r.idle, scene.Idle()...)
+		}
 	}
 	return nil
 }

@@ -2,13 +2,16 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/desired"
 	"github.com/stateengine/stateengine/engine/internal/stage"
+	"github.com/stateengine/stateengine/engine/internal/task"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
@@ -36,7 +39,7 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 		warnings := back.limitToFailedRuns(a.planned, readFailedRuns(ctx, back, a.planned, a.revision()))
 		back.restoreRotatedKeys(a.planned)
 		b, g, what = back.client.newApplier(false, a.attempt), back.graph, fmt.Sprintf("was rolled back to revision %d", back.Number)
-		b.rollback, b.warnings = back, warnings
+		b.rollback, b.warnings, b.undone = back, warnings, a.planned
 		g.Derived.Restore(a.secrets.Followed())
 		if undoing.opts.NoPrune {
 			what += ", apart from the objects that it added"
@@ -45,10 +48,32 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 	b.lease = a.lease
 	a.events.emit(Event{Phase: stage.Waiting, Message: "the run has failed, and is being undone"})
 	result, err := b.apply(ctx, g)
-	if err != nil {
+	switch {
+	case errors.Is(err, errUnannounced):
+		return nil, fmt.Errorf("the run failed, and was not rolled back (%w): %w", err, failure)
+	case err != nil:
 		return result, model.Problems(fmt.Errorf("the run failed: %w", failure), fmt.Errorf("going back failed too: %w", err))
+	case slices.ContainsFunc(result.Nodes, func(n task.Snapshot) bool { return n.Phase == stage.Held }):
+		what += ", apart from the objects that are held"
 	}
 	return result, fmt.Errorf("the run failed, and %s: %w", what, failure)
+}
+
+var errUnannounced = errors.New("going back would cause downtime that the run's plan did not have")
+
+// checkAnnounced stands in for the review that the plan of an undo does not get. A Service that had
+// endpoints before the failed run keeps them, unless that run's plan gave it downtime too. undone may be nil.
+func checkAnnounced(planned, undone *round) error {
+	if undone == nil {
+		return nil
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(planned.outages), resource.ID.Compare) {
+		_, announced := undone.outages[id]
+		if outage := planned.outages[id]; !outage.Allowed && !announced && !slices.Contains(undone.idle, id) {
+			return fmt.Errorf("%w: %s; rollback shows its plan and asks", errUnannounced, outage.Reason)
+		}
+	}
+	return nil
 }
 
 // limitToFailedRuns has a rollback that nobody reviews change only what a failed run, and any failed runs before it, set out to change.
@@ -101,7 +126,7 @@ func keepLiveChanges(stored *model.Node, failed *node) {
 }
 
 // restoreRotatedKeys has a chart's Secrets go back to the values that others had set before the failed run overwrote them.
-// The revision may have older ones, which have been retired.
+// The revision may have older ones, which have been retired. Unlike keepLiveChanges, it also works after an earlier failed run.
 func (back *rollback) restoreRotatedKeys(planned *round) {
 	for _, n := range back.graph.Nodes {
 		if n.NoObject || !n.Stored.FromChart || n.Stored.Spared || object.IDOf(n.Object).GroupKind() != object.Secret {
@@ -113,8 +138,8 @@ func (back *rollback) restoreRotatedKeys(planned *round) {
 		}
 		before := failed.Snapshot().Decision.Live
 		for _, key := range desired.RotatedKeys(before) {
-			if was := object.String(before, key...); object.Get(n.Object, key...) != nil && was != object.String(failed.Snapshot().Decision.After, key...) {
-				object.Set(n.Object, was, key...)
+			if object.Get(n.Object, key...) != nil {
+				object.Set(n.Object, object.String(before, key...), key...)
 			}
 		}
 	}

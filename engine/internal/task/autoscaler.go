@@ -35,13 +35,12 @@ func (autoscalerRules) decided(ctx context.Context, v *objectVisit) error {
 	}
 	object.Set(after, most, object.Replicas...)
 	claims, err := retain.ChangeClaims(ctx, v.reader, live, after)
-	if v.env.Added != nil && len(claims.Deleted) > 0 {
-		// Nobody reviews the plan with which a failed run is undone.
+	if v.env.Unattended && len(claims.Deleted) > 0 {
 		outcome := "left as it is"
 		if v.Live == nil {
 			outcome = "not created again"
 		}
-		v.veto(outcome + ", because its maxReplicas in that revision would delete PVCs of " + target.String())
+		v.veto(outcome + ", because its maxReplicas would delete PVCs of " + target.String())
 		return err
 	}
 	for _, lost := range claims.Losses {

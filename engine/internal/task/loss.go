@@ -171,7 +171,11 @@ func (*statefulSetRules) noteClaims(ctx context.Context, v *objectVisit) error {
 }
 
 // checkForeseen refuses a scale-down that would delete PVCs which the plan did not name, also in a run that nobody has approved.
+// In an unattended run it refuses any that the run has found no way around.
 func checkForeseen(v *visit) error {
+	if len(v.takes) > 0 && v.env.Unattended {
+		return fmt.Errorf("to put it back would delete %s, which takes a run whose plan you can review", v.takes[0])
+	}
 	if len(v.takes) == 0 || v.env.Foreseen == nil {
 		return nil
 	}

@@ -47,8 +47,7 @@ func (o others) find(ctx context.Context, live *unstructured.Unstructured) error
 	case scaling == desired.UndeclaredReplicas && !switchesOn:
 		o.carried = append(o.carried, object.Replicas)
 		return nil
-	case o.env.Added != nil && retain.DeletesWhenScaled(o.Want.Content()) && object.Size(o.Want.Content()) < object.Size(live):
-		// Nobody reviews the plan with which a failed run is undone.
+	case o.env.Unattended && retain.DeletesWhenScaled(o.Want.Content()) && object.Size(o.Want.Content()) < object.Size(live):
 		o.node.Warn(fmt.Sprintf("spec.replicas stays at %d, because to scale it down would delete PVCs", object.Size(live)))
 		o.carried = append(o.carried, object.Replicas)
 		return nil
@@ -84,17 +83,17 @@ func (o others) laterPasswords(live *unstructured.Unstructured) (pointers []obje
 	return pointers
 }
 
-// guardingClaims points at the fields of a StatefulSet, other than its replicas, that would delete PVCs if a failed run's change of them were undone.
+// guardingClaims points, in an unattended run, at the fields of a StatefulSet, other than its replicas, that would delete PVCs if they were put back.
 func (o others) guardingClaims(ctx context.Context, live *unstructured.Unstructured) (pointers []object.Pointer, _ error) {
 	start, want := object.Pointer{"spec", "ordinals", "start"}, o.Want.Content()
-	if o.env.Added == nil || o.Resumed || !retain.DeletesWhenScaled(want) {
+	if !o.env.Unattended || o.Resumed || !retain.DeletesWhenScaled(want) {
 		return nil, nil
 	}
 	if object.FirstOrdinal(want) != object.FirstOrdinal(live) {
 		o.node.Warn(fmt.Sprintf("spec.ordinals.start stays at %d, because to move it would delete PVCs", object.FirstOrdinal(live)))
 		pointers = append(pointers, start)
 	}
-	// An autoscaler may hold the replicas where they are, whatever the revision declares.
+	// An autoscaler may hold the replicas where they are, whatever is declared.
 	after := desired.Body(o.Want, live, []object.Pointer{start, object.Replicas})
 	lingering, err := retain.Lingering(ctx, o.reader, live, after)
 	if len(lingering) > 0 {

@@ -65,6 +65,8 @@ type Options struct {
 	InventoryOwns bool
 	// RollingBack tells a rollback, and KeepData a run in which no permission to lose data counts.
 	RollingBack, KeepData bool
+	// Unattended tells a run whose plan nobody has asked for: the undoing of a failure, or a repair by Watch. It scales no PVC away.
+	Unattended bool
 	// Added is nil unless the run undoes a failure. Then it has the objects that the failed runs created, and nothing else is pruned.
 	Added map[resource.ID]bool
 	// MayLose are the objects whose data may be lost, although neither the run nor their nodes allow that.

@@ -217,6 +217,8 @@ func (c *serviceCase) giveUp(reason string) {
 	if cause == nil {
 		return
 	}
+	// To allow downtime is not to give the Service up for good.
+	c.Outages[s.id()] = Verdict{Downtime, reason, len(c.coming) > 0 && c.allows(Downtime, cause)}
 	c.verdict(Downtime, cause, reason)
 	if s.Vertex == nil && len(c.coming) == 0 {
 		c.warn(cause.ID, "%s", reason)
@@ -241,13 +243,15 @@ func (c *serviceCase) keepOldPods() (saved bool) {
 	return saved
 }
 
-// verdict judges the change of a node. allowDowntime on the Service or on one of its changing workloads covers the loss.
+// verdict judges the change of a node.
 func (c *serviceCase) verdict(loss Loss, cause *model.Vertex, reason string) {
+	c.judge(cause.ID, Verdict{loss, reason, c.allows(loss, cause)})
+}
+
+// allows tells whether allowDowntime covers a loss: on its cause, on the Service, or on one of its changing workloads.
+func (c *serviceCase) allows(loss Loss, cause *model.Vertex) bool {
 	allowed := cause.AllowDowntime || c.service.Vertex != nil && c.service.AllowDowntime
-	if loss == Downtime && c.service.After != nil {
-		allowed = allowed || slices.ContainsFunc(c.old, func(w Workload) bool { return w.changes() && w.AllowDowntime })
-	}
-	c.judge(cause.ID, Verdict{loss, reason, allowed})
+	return allowed || loss == Downtime && c.service.After != nil && slices.ContainsFunc(c.old, func(w Workload) bool { return w.changes() && w.AllowDowntime })
 }
 
 // inheritReplicas tells a new workload how many pods serve in the workloads that it succeeds.

@@ -162,10 +162,12 @@ type Assessment struct {
 	Duties   map[resource.ID]Duties
 	Verdicts map[resource.ID]Verdict
 	Warnings map[resource.ID][]string
+	// Outages has the Services that stay and may be left without an endpoint, each with its verdict.
+	Outages map[resource.ID]Verdict
 }
 
 func newAssessment() Assessment {
-	return Assessment{map[resource.ID]Duties{}, map[resource.ID]Verdict{}, map[resource.ID][]string{}}
+	return Assessment{map[resource.ID]Duties{}, map[resource.ID]Verdict{}, map[resource.ID][]string{}, map[resource.ID]Verdict{}}
 }
 
 // judge gives a change a verdict, unless it has a worse one. A loss that is not allowed is worse than any that is.
@@ -214,6 +216,16 @@ func (s Scene) Assess() Assessment {
 		}
 	}
 	return a
+}
+
+// Idle returns the Services that send traffic to no workload now, which includes those that do not exist yet.
+func (s Scene) Idle() (ids []resource.ID) {
+	for _, service := range s.Services {
+		if service.Before == nil || !slices.ContainsFunc(s.around(service), service.serves) {
+			ids = append(ids, service.id())
+		}
+	}
+	return ids
 }
 
 // DutiesOf is Assess for one workload, whose own outlook may be newer than the scene's.

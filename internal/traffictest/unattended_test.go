@@ -1,0 +1,76 @@
+package traffictest
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/hooks"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
+	"github.com/stateengine/stateengine/internal/testkit"
+)
+
+func TestUndoingAFailedRunHasNoDowntimeThatItsPlanDidNotHave(t *testing.T) {
+	web := func(image string, replicas int32, strategy appsv1.DeploymentStrategyType) *appsv1.Deployment {
+		made := testkit.Deployment("web", oldLabels, image, replicas)
+		made.Spec.Strategy.Type = strategy
+		return made
+	}
+	const recreate, rolling = appsv1.RecreateDeploymentStrategyType, appsv1.RollingUpdateDeploymentStrategyType
+	for name, tc := range map[string]struct {
+		good, bad *appsv1.Deployment
+		options   []graph.Option
+		undone    bool
+	}{
+		"only the way back has downtime": {good: web("app:1", 1, recreate), bad: web("app:2", 1, rolling)},
+		"its node allows downtime":       {web("app:1", 1, recreate), web("app:2", 1, rolling), []graph.Option{graph.AllowDowntime()}, true},
+		"both ways have downtime":        {good: web("app:1", 1, recreate), bad: web("app:2", 1, recreate), undone: true},
+		"the Service had no pods before": {good: web("app:1", 0, rolling), bad: web("app:2", 1, rolling), undone: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t, "")
+			good, bad := s.Graph(testkit.Service(front, oldLabels)), s.Graph(testkit.Service(front, oldLabels))
+			good.Add(tc.good, tc.options...)
+			bad.Add(tc.bad, append(tc.options, graph.On(hooks.AfterUpdate, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+				return hooks.Result{}, errors.New("the release is bad")
+			})))...)
+			s.Apply(good, engine.Options{History: 10})
+
+			words, want := "was not rolled back (going back would cause downtime", "app:2"
+			if tc.undone {
+				words, want = "was rolled back", "app:1"
+			}
+			result, _ := s.Fail(bad, engine.Options{History: 10, RollbackOnFailure: true}, words, "the release is bad")
+			image := object.String(object.Containers(object.Template(s.Live(tc.good)))[0], "image")
+			if image != want || (result.Rollback != nil) != tc.undone {
+				t.Errorf("the image is %s, want %s; the rollback is %+v", image, want, result.Rollback)
+			}
+		})
+	}
+}
+
+func TestWatchRepairsAllButAScaleUpWhosePVCsWouldBeDeleted(t *testing.T) {
+	s, set := newScenario(t, ""), deletingWhenScaled(1)
+	set.Labels = map[string]string{"tier": "data"}
+	ctx, stop := context.WithCancel(t.Context())
+	runs, ended := make(chan *engine.Result, 100), make(chan error)
+	go func() {
+		ended <- s.Engine(defaults).Watch(ctx, s.Graph(set), func(result *engine.Result, _ error) { runs <- result })
+	}()
+	defer func() {
+		stop()
+		s.Must(<-ended)
+	}()
+	<-runs
+
+	s.Patch(set.DeepCopy(), `{"metadata": {"labels": {"tier": "edited"}}, "spec": {"replicas": 2}}`)
+	sandboxtest.Eventually(t, "the label is repaired", func() (bool, string) { return object.Label(s.Live(set), "tier") == "data", "" })
+	if size := object.Size(s.Live(set)); size != 2 {
+		t.Errorf("the StatefulSet has %d replicas, want 2", size)
+	}
+}
