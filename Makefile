@@ -18,12 +18,17 @@ help: ## List the targets
 build: ## Build bin/stateengine
 	go build -o bin/stateengine ./cmd/stateengine
 
-# The tests mostly wait for controllers, so more of them run at once than there are cores.
-test: ## Run every test; FULL=1, as in CI, adds the race detector and kills runs at every write, not every fifth
+# The packages that wait most begin first, so that the others fill their idle time.
+SLOW_PACKAGES := ./internal/property ./engine ./internal/wiretest ./examples/shop/demo ./operator ./internal/traffictest
+
+# Each package has a control plane of four processes, which waste less CPU time with one thread each.
+# Kustomize imports package plugin, for which Go would otherwise use the C linker, at twice the cost.
+test: ## Run every test; FULL=1, as in CI, adds the race detector, more seeds, and kills of runs at every write
 ifdef FULL
 	go test -race -parallel 8 -timeout $(TEST_TIMEOUT) ./...
 else
-	STATEENGINE_KILL_STRIDE=5 go test -p 3 -parallel 12 -timeout $(TEST_TIMEOUT) ./...
+	STATEENGINE_KILL_STRIDE=7 STATEENGINE_SEEDS=1 GOMAXPROCS=1 \
+		go test -ldflags=-linkmode=internal -p 4 -parallel 12 -timeout $(TEST_TIMEOUT) $(SLOW_PACKAGES) ./...
 endif
 
 test-short: ## Run the tests that need no control plane

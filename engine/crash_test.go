@@ -1,13 +1,10 @@
 package engine_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -62,35 +59,12 @@ func killAt(e *testkit.Env, g *graph.Graph, nth int, takesEffect bool) (killedAt
 	return killedAt
 }
 
-// atEveryWrite calls try for the first write, the second and so on, until a run ends before it is killed.
-// With STATEENGINE_KILL_STRIDE it takes longer steps, from a start that differs between tests.
-func atEveryWrite(t *testing.T, atLeast int, try func(nth int) (killedAt string)) {
-	t.Helper()
-	stride, err := strconv.Atoi(cmp.Or(os.Getenv("STATEENGINE_KILL_STRIDE"), "1"))
-	if err != nil || stride < 1 {
-		t.Fatal("STATEENGINE_KILL_STRIDE must be a number from 1 on")
-	}
-	nth := 1 + len(t.Name())%stride
-	for ; ; nth += stride {
-		killedAt := try(nth)
-		if t.Failed() {
-			t.Fatalf("after a kill at write %d, %s", nth, killedAt)
-		}
-		if killedAt == "" {
-			break
-		}
-	}
-	if nth <= atLeast {
-		t.Errorf("the run made at most %d writes, want at least %d", nth-1, atLeast)
-	}
-}
-
 func TestANewEngineFinishesAHandoverThatWasKilledAtAnyWrite(t *testing.T) {
 	for _, w := range workloads {
 		for _, takesEffect := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, write took effect: %t", w.name, takesEffect), func(t *testing.T) {
 				s := serve(testkit.New(t), w)
-				atEveryWrite(t, 6, func(nth int) string {
+				testkit.AtEveryWrite(t, 6, func(nth int) string {
 					labels, image := testkit.Labels{"app": "web", "tier": fmt.Sprint("t", nth)}, fmt.Sprint("app:", nth+1)
 					killedAt := killAt(s.Env, s.version(labels, image), nth, takesEffect)
 					s.Converge(s.version(labels, image), recreating)
@@ -106,7 +80,7 @@ func TestTheOldGraphGoesBackFromAHandoverThatWasKilledAtAnyWrite(t *testing.T) {
 	for _, w := range workloads {
 		t.Run(w.name, func(t *testing.T) {
 			s := serve(testkit.New(t), w)
-			atEveryWrite(t, 6, func(nth int) string {
+			testkit.AtEveryWrite(t, 6, func(nth int) string {
 				killedAt := killAt(s.Env, s.version(newLabels, "app:2"), nth, true)
 				s.Converge(s.version(oldLabels, "app:1"), recreating)
 				s.wantEnd(oldLabels, "app:1")
@@ -120,7 +94,7 @@ func TestADestroyLeavesNothingOfAHandoverThatWasKilledAtAnyWrite(t *testing.T) {
 	for _, w := range workloads[:3] {
 		t.Run(w.name, func(t *testing.T) {
 			s := &served{Env: testkit.New(t), workload: w, port: hostPort()}
-			atEveryWrite(t, 6, func(nth int) string {
+			testkit.AtEveryWrite(t, 6, func(nth int) string {
 				s.Apply(s.version(oldLabels, "app:1"), defaults)
 				killedAt := killAt(s.Env, s.version(newLabels, "app:2"), nth, true)
 				s.Destroy(defaults)
@@ -150,7 +124,7 @@ func TestANewEngineFinishesAReplaceThatWasKilledAtAnyWriteAndRunsItsHooks(t *tes
 			first.Data["tuned"] = "by hand"
 			e.Create(first)
 			e.Apply(version(0), engine.Options{Adopt: true})
-			atEveryWrite(t, 5, func(nth int) string {
+			testkit.AtEveryWrite(t, 5, func(nth int) string {
 				log.take()
 				killedAt := killAt(e, version(nth), nth, takesEffect)
 				e.Converge(version(nth), recreating)

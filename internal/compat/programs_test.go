@@ -80,7 +80,7 @@ var buildReleased = sync.OnceValues(func() (program, error) {
 })
 
 func build(source, output string) error {
-	return runIn(source, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", output, "./cmd/stateengine")
+	return runIn(source, "go", "build", "-buildvcs=false", "-ldflags=-s -w -linkmode=internal", "-o", output, "./cmd/stateengine")
 }
 
 func runIn(dir, name string, args ...string) error {

@@ -345,13 +345,17 @@ func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *t
 		for _, takesEffect := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", write took effect: ", takesEffect), func(t *testing.T) {
 				config := newScenario(t).Config
-				const mostWrites = 40
-				for write := 1; write <= mostWrites; write++ {
+				testkit.AtEveryWrite(t, 6, func(write int) (killedAt string) {
 					s, writes := scenario{testkit.On(t, config)}, 0
 					s.Apply(s.settings("1"), recording)
 					s.Apply(s.settings("2"), recording)
-					at := func(testkit.Request) bool { writes++; return writes == write }
-					killed := s.Interrupt(testkit.Interruption{At: at, TakesEffect: takesEffect}, atomic, func(ctx context.Context, e *engine.Engine) {
+					at := func(r testkit.Request) bool {
+						if writes++; writes == write {
+							killedAt = r.String()
+						}
+						return writes == write
+					}
+					s.Interrupt(testkit.Interruption{At: at, TakesEffect: takesEffect}, atomic, func(ctx context.Context, e *engine.Engine) {
 						_, _ = e.Apply(ctx, s.failing("3")) // It fails either way.
 					})
 					s.status()
@@ -359,11 +363,9 @@ func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *t
 						_, err := s.Engine(recording).Revision(t.Context(), s.Graph(), revision.Number)
 						s.Must(err)
 					}
-					if command(s); !killed {
-						return
-					}
-				}
-				t.Errorf("the run has more than %d writes", mostWrites)
+					command(s)
+					return killedAt
+				})
 			})
 		}
 	}

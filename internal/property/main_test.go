@@ -1,6 +1,7 @@
 package property
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -12,13 +13,17 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 3, "how many seeds each property is tested with")
+	seeds     = flag.Uint64("seeds", 0, "how many seeds each property is tested with (default $STATEENGINE_SEEDS, or 3)")
 	firstSeed = flag.Uint64("first-seed", 1, "the first of them")
 )
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait out back-offs, so more of them can run than there are cores.
 	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	// A flag of this package cannot be given to go test beside other packages.
+	if err := flag.Set("seeds", cmp.Or(os.Getenv("STATEENGINE_SEEDS"), "3")); err != nil {
 		panic(err)
 	}
 	os.Exit(sandboxtest.Main(m))

@@ -33,10 +33,10 @@ func TestMain(m *testing.M) {
 func buildCLI(t *testing.T) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "stateengine.exe")
-	args := []string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", program}
+	args := []string{"build", "-buildvcs=false", "-ldflags=-s -w -linkmode=internal", "-o", program}
 	// Built like this test, it finds its dependencies already compiled.
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+		args = append(args, "-race", "-ldflags=-s -w")
 	}
 	if out, err := exec.CommandContext(t.Context(), "go", append(args, "../../../cmd/stateengine")...).CombinedOutput(); err != nil {
 		t.Fatalf("building the CLI: %v\n%s", err, out)
