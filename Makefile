@@ -21,13 +21,13 @@ build: ## Build bin/stateengine
 # The packages that wait most begin first, so that the others fill their idle time.
 SLOW_PACKAGES := ./internal/property ./engine ./internal/wiretest ./examples/shop/demo ./operator ./internal/traffictest
 
-# Each package has a control plane of four processes, which waste less CPU time with one thread each.
+# Each package has a control plane of four processes, which waste less CPU time with one thread each and fewer collections.
 # Kustomize imports package plugin, for which Go would otherwise use the C linker, at twice the cost.
-test: ## Run every test; FULL=1, as in CI, adds the race detector, more seeds, and kills of runs at every write
+test: ## Run every test; FULL=1, as in CI, adds the race detector, and has the largest tests try all their cases instead of a sample
 ifdef FULL
 	go test -race -parallel 8 -timeout $(TEST_TIMEOUT) ./...
 else
-	STATEENGINE_KILL_STRIDE=7 STATEENGINE_SEEDS=1 GOMAXPROCS=1 \
+	STATEENGINE_TEST_SAMPLE=1 GOMAXPROCS=1 GOGC=400 \
 		go test -ldflags=-linkmode=internal -p 4 -parallel 12 -timeout $(TEST_TIMEOUT) $(SLOW_PACKAGES) ./...
 endif
 

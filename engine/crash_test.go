@@ -60,9 +60,10 @@ func killAt(e *testkit.Env, g *graph.Graph, nth int, takesEffect bool) (killedAt
 }
 
 func TestANewEngineFinishesAHandoverThatWasKilledAtAnyWrite(t *testing.T) {
-	for _, w := range workloads {
-		for _, takesEffect := range []bool{false, true} {
+	for row, w := range workloads {
+		for column, takesEffect := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, write took effect: %t", w.name, takesEffect), func(t *testing.T) {
+				testkit.SampleCell(t, row, column, 2)
 				s := serve(testkit.New(t), w)
 				testkit.AtEveryWrite(t, 6, func(nth int) string {
 					labels, image := testkit.Labels{"app": "web", "tier": fmt.Sprint("t", nth)}, fmt.Sprint("app:", nth+1)

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -128,18 +129,20 @@ func (s *served) wantEnd(labels testkit.Labels, image string) {
 }
 
 func TestASelectorChangeKeepsEndpointsAndEndsOnTheNewTemplate(t *testing.T) {
-	for _, w := range workloads {
-		for _, c := range []struct {
-			name, image string
-			labels      testkit.Labels
-		}{
-			{"gains a label", "app:2", testkit.Labels{"app": "web", "tier": "front", "zone": "a"}},
-			{"loses a label", "app:2", testkit.Labels{"app": "web"}},
-			{"renames a label", "app:2", testkit.Labels{"app": "web", "layer": "front"}},
-			{"changes a value", "app:2", newLabels},
-			{"changes a value and nothing else", "app:1", newLabels},
-		} {
+	changes := []struct {
+		name, image string
+		labels      testkit.Labels
+	}{
+		{"gains a label", "app:2", testkit.Labels{"app": "web", "tier": "front", "zone": "a"}},
+		{"loses a label", "app:2", testkit.Labels{"app": "web"}},
+		{"renames a label", "app:2", testkit.Labels{"app": "web", "layer": "front"}},
+		{"changes a value", "app:2", newLabels},
+		{"changes a value and nothing else", "app:1", newLabels},
+	}
+	for row, w := range workloads {
+		for column, c := range changes {
 			t.Run(w.name+" "+c.name, func(t *testing.T) {
+				testkit.SampleCell(t, row, column, len(changes))
 				s := serve(testkit.New(t), w)
 				next := s.version(c.labels, c.image)
 				change := s.Plan(next, recreating).Changes[1]
@@ -155,12 +158,14 @@ func TestASelectorChangeKeepsEndpointsAndEndsOnTheNewTemplate(t *testing.T) {
 }
 
 func TestASelectorOfExpressionsIsHandedOver(t *testing.T) {
-	for _, w := range workloads {
-		for name, expressions := range map[string][]metav1.LabelSelectorRequirement{
-			"that forbids an old label": {{Key: "app", Operator: "In", Values: []string{"web", "api"}}, {Key: "tier", Operator: "DoesNotExist"}},
-			"that only excludes":        {{Key: "tier", Operator: "NotIn", Values: []string{"front"}}},
-		} {
+	selectors := map[string][]metav1.LabelSelectorRequirement{
+		"that forbids an old label": {{Key: "app", Operator: "In", Values: []string{"web", "api"}}, {Key: "tier", Operator: "DoesNotExist"}},
+		"that only excludes":        {{Key: "tier", Operator: "NotIn", Values: []string{"front"}}},
+	}
+	for row, w := range workloads {
+		for column, name := range slices.Sorted(maps.Keys(selectors)) {
 			t.Run(w.name+" "+name, func(t *testing.T) {
+				testkit.SampleCell(t, row, column, len(selectors))
 				s := serve(testkit.New(t), w)
 				labels := testkit.Labels{"app": "web"}
 				next, err := object.From(w.make(labels, "app:2", s.port))
@@ -168,7 +173,7 @@ func TestASelectorOfExpressionsIsHandedOver(t *testing.T) {
 				gvk, err := s.Client.GroupVersionKindFor(w.make(labels, "", 0))
 				s.Must(err)
 				next.SetGroupVersionKind(gvk)
-				object.Set(next, metav1.LabelSelector{MatchExpressions: expressions}, "spec", "selector")
+				object.Set(next, metav1.LabelSelector{MatchExpressions: selectors[name]}, "spec", "selector")
 				s.Converge(s.Graph(testkit.Service("web", labels), next), recreating)
 				s.wantEnd(labels, "app:2")
 			})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,36 +39,38 @@ func applyUntil(e *testkit.Env, g *graph.Graph, opts engine.Options, words strin
 
 func TestAReplacementThatNeverGetsReadyLeavesEveryWayOutOpen(t *testing.T) {
 	third := testkit.Labels{"app": "web", "tier": "third"}
-	for _, w := range workloads {
-		for name, next := range map[string]func(s *served){
-			"mend": func(s *served) {
-				s.Converge(s.version(newLabels, "app:2"), defaults)
-				s.wantEnd(newLabels, "app:2")
-			},
-			"go back": func(s *served) {
-				s.Converge(s.version(oldLabels, "app:1"), defaults)
-				s.wantEnd(oldLabels, "app:1")
-			},
-			"change the selector again": func(s *served) {
-				s.Converge(s.version(third, "app:3"), recreating)
-				s.wantEnd(third, "app:3")
-			},
-			"prune": func(s *served) {
-				s.Converge(single(s.Env, nil), engine.Options{AllowDataLoss: true})
-				wantNoPods(s.Env)
-			},
-			"destroy": func(s *served) {
-				s.Destroy(engine.Options{AllowDataLoss: true})
-				wantNoPods(s.Env)
-			},
-		} {
+	waysOut := map[string]func(s *served){
+		"mend": func(s *served) {
+			s.Converge(s.version(newLabels, "app:2"), defaults)
+			s.wantEnd(newLabels, "app:2")
+		},
+		"go back": func(s *served) {
+			s.Converge(s.version(oldLabels, "app:1"), defaults)
+			s.wantEnd(oldLabels, "app:1")
+		},
+		"change the selector again": func(s *served) {
+			s.Converge(s.version(third, "app:3"), recreating)
+			s.wantEnd(third, "app:3")
+		},
+		"prune": func(s *served) {
+			s.Converge(single(s.Env, nil), engine.Options{AllowDataLoss: true})
+			wantNoPods(s.Env)
+		},
+		"destroy": func(s *served) {
+			s.Destroy(engine.Options{AllowDataLoss: true})
+			wantNoPods(s.Env)
+		},
+	}
+	for row, w := range workloads {
+		for column, name := range slices.Sorted(maps.Keys(waysOut)) {
 			t.Run(w.name+": "+name, func(t *testing.T) {
+				testkit.SampleCell(t, row, column, len(waysOut))
 				s := serve(testkit.New(t), w)
 				applyUntil(s.Env, s.version(newLabels, "pull-error"), recreating, "Pull")
 				if got := s.lowest(); got < w.fewest {
 					t.Fatalf("ready endpoints fell to %d", got)
 				}
-				next(s)
+				waysOut[name](s)
 			})
 		}
 	}

@@ -52,14 +52,13 @@ func (r *rig) quiet(e *operator.Engine, add nodes) *engine.Result {
 	return r.until(e, add, "a pass with no request", func(_ *engine.Result, err error) bool { return len(r.sent()) == 0 && err == nil })
 }
 
-func (r *rig) releaseTeardown(e *operator.Engine, add nodes) {
+func (r *rig) release() {
 	r.Helper()
 	r.patch(r.configMap("held", ""), `{"metadata":{"finalizers":null}}`)
-	released := time.Now()
-	r.until(e, add, "the teardown to go on", func(result *engine.Result, _ error) bool { return phaseOf(result, "held") != engine.Waiting })
-	if took := time.Since(released); took > 3*time.Second {
-		r.Errorf("the teardown went on only after %s", took)
-	}
+}
+
+func (r *rig) finishTeardown(e *operator.Engine, add nodes) {
+	r.Helper()
 	r.converge(e, add)
 	if r.has(r.owner) {
 		r.Error("the owner is still there")
@@ -86,7 +85,9 @@ func TestAWaitingTeardownSendsNoRequest(t *testing.T) {
 	visited, err := r.restarting(r.held)
 	r.check(err)
 	table.Equal(t, "the result", outcome(result), outcome(visited))
-	r.releaseTeardown(e, r.held)
+	// Without the change in the cache, the engine would not look again within the test's patience.
+	r.release()
+	r.finishTeardown(e, r.held)
 }
 
 func TestAWaitingTeardownEndsWhateverTheCache(t *testing.T) {
@@ -106,7 +107,12 @@ func TestAWaitingTeardownEndsWhateverTheCache(t *testing.T) {
 				_, err := r.pass(e, r.held)
 				r.check(err)
 			}
-			r.releaseTeardown(e, r.held)
+			r.release()
+			result, err := r.pass(e, r.held)
+			if r.check(err); phaseOf(result, "held") == engine.Waiting {
+				t.Errorf("the next pass still waits: %s", outcome(result))
+			}
+			r.finishTeardown(e, r.held)
 		})
 	}
 }
@@ -121,12 +127,10 @@ func TestAWaitingTeardownStillTimesOut(t *testing.T) {
 	table.Equal(t, "the phase", phaseOf(r.quiet(e, add), "held"), engine.Stalled)
 }
 
-func TestAWaitingDeleteHookIsCalledWhenItHasAskedToBe(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	const retryAfter = 3 * time.Second
+// backingUp has a delete hook that asks to be called again after retryAfter, and passes then.
+func (r *rig) backingUp(retryAfter time.Duration) nodes {
 	var first time.Time
-	add := func(g *graph.Graph) {
+	return func(g *graph.Graph) {
 		g.Add(r.configMap("a", "a"), graph.On(hooks.BeforeDelete, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
 			if first.IsZero() {
 				first = time.Now()
@@ -137,13 +141,27 @@ func TestAWaitingDeleteHookIsCalledWhenItHasAskedToBe(t *testing.T) {
 			return hooks.Result{}, nil
 		})))
 	}
-	e := r.newEngine(cache.Options{}, engine.Options{})
+}
+
+func TestAWaitingDeleteHookCostsNoRequest(t *testing.T) {
+	t.Parallel()
+	const retryAfter = 3 * time.Minute
+	r := newRig(t)
+	e, add := r.newEngine(cache.Options{}, engine.Options{}), r.backingUp(retryAfter)
 	r.settle(e, add)
 	r.check(r.admin.Delete(t.Context(), r.owner))
 	if result := r.quiet(e, add); result.Done || result.Requeue.RequeueAfter <= 0 || result.Requeue.RequeueAfter >= retryAfter {
 		t.Errorf("while the hook waits: %+v", result)
 	}
-	r.converge(e, add)
+}
+
+func TestAWaitingDeleteHookIsCalledWhenItHasAskedToBe(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	e, add := r.newEngine(cache.Options{}, engine.Options{}), r.backingUp(3*time.Second)
+	r.settle(e, add)
+	r.check(r.admin.Delete(t.Context(), r.owner))
+	r.finishTeardown(e, add)
 }
 
 // failing fails each PATCH whose path and body have these texts.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -341,9 +342,10 @@ func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *t
 			}
 		},
 	}
-	for name, command := range next {
-		for _, takesEffect := range []bool{false, true} {
+	for row, name := range slices.Sorted(maps.Keys(next)) {
+		for column, takesEffect := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", write took effect: ", takesEffect), func(t *testing.T) {
+				testkit.SampleCell(t, row, column, 2)
 				config := newScenario(t).Config
 				testkit.AtEveryWrite(t, 6, func(write int) (killedAt string) {
 					s, writes := scenario{testkit.On(t, config)}, 0
@@ -363,7 +365,7 @@ func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *t
 						_, err := s.Engine(recording).Revision(t.Context(), s.Graph(), revision.Number)
 						s.Must(err)
 					}
-					command(s)
+					next[name](s)
 					return killedAt
 				})
 			})

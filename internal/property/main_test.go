@@ -1,7 +1,6 @@
 package property
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -13,7 +12,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 0, "how many seeds each property is tested with (default $STATEENGINE_SEEDS, or 3)")
+	seeds     = flag.Uint64("seeds", 3, "how many seeds each property is tested with")
 	firstSeed = flag.Uint64("first-seed", 1, "the first of them")
 )
 
@@ -22,9 +21,8 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
-	// A flag of this package cannot be given to go test beside other packages.
-	if err := flag.Set("seeds", cmp.Or(os.Getenv("STATEENGINE_SEEDS"), "3")); err != nil {
-		panic(err)
+	if testkit.Sampling() {
+		*seeds = 1
 	}
 	os.Exit(sandboxtest.Main(m))
 }

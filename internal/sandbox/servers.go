@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,7 +106,7 @@ func serverEnvironment() []string {
 		return strings.HasPrefix(name, "ETCD") || strings.HasPrefix(name, "KUBE") ||
 			strings.HasSuffix(name, "_PROXY") || name == "NOTIFY_SOCKET"
 	})
-	return append(env, "GOGC=200") // less CPU for more memory
+	return append(env, "GOGC="+cmp.Or(os.Getenv("GOGC"), "200")) // less CPU for more memory
 }
 
 func (s *Sandbox) kill(program string) {

@@ -1,15 +1,11 @@
 package testkit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
-	"os"
-	"strconv"
 	"strings"
 	"sync"
-	"testing"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,28 +35,6 @@ func (e *Env) Interrupt(how Interruption, opts engine.Options, run func(context.
 	// The Lease would expire by itself, which the tests of the lock show.
 	e.Must(e.Client.DeleteAllOf(e.T.Context(), &coordinationv1.Lease{}, client.InNamespace(e.Namespace)))
 	return ctx.Err() != nil
-}
-
-// AtEveryWrite calls try for the first write, the second and so on, until a run ends before it is killed.
-// With STATEENGINE_KILL_STRIDE it takes longer steps, from a start that differs between tests.
-func AtEveryWrite(t *testing.T, atLeast int, try func(nth int) (killedAt string)) {
-	t.Helper()
-	const atMost = 100
-	stride, err := strconv.Atoi(cmp.Or(os.Getenv("STATEENGINE_KILL_STRIDE"), "1"))
-	if err != nil || stride < 1 {
-		t.Fatal("STATEENGINE_KILL_STRIDE must be a number from 1 on")
-	}
-	for nth := 1 + len(t.Name())%stride; nth <= atMost; nth += stride {
-		switch killedAt := try(nth); {
-		case t.Failed():
-			t.Fatalf("after a kill at write %d, %s", nth, killedAt)
-		case killedAt == "" && nth <= atLeast:
-			t.Fatalf("the run made at most %d writes, want at least %d", nth-1, atLeast)
-		case killedAt == "":
-			return
-		}
-	}
-	t.Errorf("the run has more than %d writes", atMost)
 }
 
 var errInterrupted = errors.New("the run was interrupted")
