@@ -127,13 +127,14 @@ func TestAHelmHookThatTheFirstReleaseLeftDueRunsOnce(t *testing.T) {
 func TestAStuckHandoverOfTheFirstReleaseIsFinished(t *testing.T) {
 	t.Parallel()
 	// A Deployment is replaced by an overlap, and a StatefulSet by a roll.
-	for _, kind := range []string{"Deployment", "StatefulSet"} {
-		for name, c := range map[string]struct{ stuck, next, pod string }{
-			"the pods start late": {"--var app=front --var pool=POOL", "--var app=front --var pool=POOL", "front app:1"},
-			"the image is fixed":  {"--var app=front --var image=never-ready", "--var app=front --var image=app:2", "front app:2"},
-			"the old graph":       {"--var app=front --var image=never-ready", "", "web app:1"},
+	for column, kind := range []string{"Deployment", "StatefulSet"} {
+		for row, c := range []struct{ name, stuck, next, pod string }{
+			{"the pods start late", "--var app=front --var pool=POOL", "--var app=front --var pool=POOL", "front app:1"},
+			{"the image is fixed", "--var app=front --var image=never-ready", "--var app=front --var image=app:2", "front app:2"},
+			{"the old graph", "--var app=front --var image=never-ready", "", "web app:1"},
 		} {
-			t.Run(kind+"/"+name, func(t *testing.T) {
+			t.Run(kind+"/"+c.name, func(t *testing.T) {
+				testkit.SampleCell(t, row, column, 2)
 				s := newSite(t)
 				input := func(vars string) string {
 					return "-f workload.yaml --var kind=" + kind + " " + strings.ReplaceAll(vars, "POOL", s.Namespace)
