@@ -289,6 +289,30 @@ func TestGoingBackAfterAFailureKeepsAHotfixInAnObjectThatTheRunChanged(t *testin
 	}
 }
 
+func TestGoingBackAfterAFailureKeepsARotatedPasswordThatIsNotInTheGraph(t *testing.T) {
+	for _, point := range []hooks.Point{hooks.BeforeUpdate, hooks.AfterUpdate} {
+		t.Run(string(point), func(t *testing.T) {
+			s, secret := newScenario(t), testkit.Secret("db", "original1")
+			s.Apply(s.Graph(secret), recording)
+			s.Patch(secret.DeepCopy(), `{"stringData": {"k": "rotated22"}}`)
+			before := s.Live(secret)
+
+			bad := s.Graph()
+			secret.Labels = map[string]string{"version": "2"}
+			bad.Add(secret, graph.On(point, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+				return hooks.Result{}, errors.New("the release is bad")
+			})))
+			result, _ := s.Fail(bad, atomic, "rolled back to revision 1")
+			if after := s.Live(secret); object.String(after, "data", "k") != object.String(before, "data", "k") || object.Label(after, "version") != "" {
+				t.Errorf("the Secret is not as it was before the failed run: %v", after)
+			}
+			if result.Rollback.Changed() != result.Changed() {
+				t.Errorf("the run made changes: %t, and its rollback: %t", result.Changed(), result.Rollback.Changed())
+			}
+		})
+	}
+}
+
 func TestGoingBackAfterAFailureKeepsWhatAnEarlierFailedRunAddedIfThatServes(t *testing.T) {
 	s, labels := newScenario(t), testkit.Labels{"app": "api"}
 	api, service := testkit.Deployment("api", labels, "api:1", 1), testkit.Service("api", labels)

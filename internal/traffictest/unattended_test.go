@@ -6,6 +6,10 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
@@ -51,6 +55,27 @@ func TestUndoingAFailedRunHasNoDowntimeThatItsPlanDidNotHave(t *testing.T) {
 				t.Errorf("the image is %s, want %s; the rollback is %+v", image, want, result.Rollback)
 			}
 		})
+	}
+}
+
+func TestUndoingAFailedRunKeepsAPortThatAHotfixHasRenamed(t *testing.T) {
+	s := newScenario(t, "")
+	version := func(port, image string) *graph.Graph {
+		service, set := testkit.Service(front, oldLabels), statefulSet("db", oldLabels, image, 1)
+		service.Spec.Ports[0].TargetPort = intstr.FromString(port)
+		set.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{Name: port, ContainerPort: 80}}
+		return s.Graph(service, set)
+	}
+	s.Apply(version("http", "db:1"), engine.Options{History: 10})
+	set := statefulSet("db", oldLabels, "db:1", 1)
+	for obj, path := range map[client.Object]string{set: "/spec/template/spec/containers/0/ports/0/name", testkit.Service(front, nil): "/spec/ports/0/targetPort"} {
+		s.Must(s.Client.Patch(t.Context(), s.Live(obj), client.RawPatch(types.JSONPatchType, []byte(`[{"op": "replace", "path": "`+path+`", "value": "web"}]`))))
+	}
+
+	s.Fail(version("web", "bad-name"), engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back")
+	container := object.Containers(object.Template(s.Live(set)))[0]
+	if port := object.String(object.Items(container, "ports")[0], "name"); port != "web" || object.String(container, "image") != "db:1" {
+		t.Errorf("the container is not as it was before the failed run: %v", container)
 	}
 }
 

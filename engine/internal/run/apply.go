@@ -61,7 +61,7 @@ func (a *applier) applyAndUnlock(ctx context.Context, g *model.Graph) (*Result, 
 	defer a.unlock(ctx)
 	result, err := a.apply(ctx, g)
 	if err != nil && a.undoable && ctx.Err() == nil && !aborts(err) {
-		result.Rollback, err = a.undo(ctx, g, err)
+		result.Rollback, err = a.undo(ctx, g, result, err)
 	}
 	return result, err
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/history"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/stage"
+	"github.com/stateengine/stateengine/engine/internal/task"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
@@ -16,9 +18,9 @@ import (
 
 // failedRuns is what the history and a failed run's plan say of the objects since the last good revision.
 type failedRuns struct {
-	// changed and added are what any failed run set out to write, and to create.
+	// changed is what any failed run has written or may have, and added what any set out to create.
 	changed, added map[resource.ID]bool
-	// changedEarlier is what a failed run before the last one set out to write.
+	// changedEarlier is changed for the failed runs before the last one.
 	changedEarlier map[resource.ID]bool
 	// hotfixes has each object that a run with --only has written, as the latest such run stored it.
 	hotfixes map[resource.ID]history.Node
@@ -27,13 +29,12 @@ type failedRuns struct {
 }
 
 // readFailedRuns reads the revisions since the one to go back to. planned and current are the plan and the revision of the run that has just failed.
-func readFailedRuns(ctx context.Context, back *rollback, planned *round, current int) failedRuns {
+func readFailedRuns(ctx context.Context, back *rollback, planned *round, untouched map[resource.ID]bool, current int) failedRuns {
 	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]history.Node{}, current - back.Number}
-	note := func(id resource.ID, action stage.Action) {
-		runs.changed[id], runs.added[id] = runs.changed[id] || action.Writes(), runs.added[id] || action == stage.Create
-	}
 	for _, n := range planned.nodes() {
-		note(n.ID, n.Snapshot().Decision.Action)
+		action := n.Snapshot().Decision.Action
+		runs.changed[n.ID] = runs.changed[n.ID] || action.Writes() && !untouched[n.ID]
+		runs.added[n.ID] = runs.added[n.ID] || action == stage.Create
 	}
 	for _, h := range slices.SortedFunc(slices.Values(back.archive.Headers), func(a, b history.Header) int { return a.Number - b.Number }) {
 		if h.Number <= back.Number {
@@ -47,14 +48,41 @@ func readFailedRuns(ctx context.Context, back *rollback, planned *round, current
 		if h.Outcome == inventory.Partial {
 			runs.noteHotfix(later)
 		}
-		for _, change := range later.Changes {
-			if id := change.Object; h.Outcome == inventory.Failed || h.Outcome == inventory.Unfinished {
-				note(id, change.Action)
-				runs.changedEarlier[id] = runs.changedEarlier[id] || change.Action.Writes() && h.Number != current
-			}
+		if h.Number != current && (h.Outcome == inventory.Failed || h.Outcome == inventory.Unfinished) {
+			runs.noteEarlier(later)
 		}
 	}
 	return runs
+}
+
+// untouched returns the objects that a failed run has not come to write.
+func untouched(ctx context.Context, planned *round, failed *Result) map[resource.ID]bool {
+	ids := map[resource.ID]bool{}
+	for _, s := range failed.Nodes {
+		n := cmp.Or(planned.prune.byID[s.ID], planned.graph.byID[s.ID])
+		if n == nil || s.Done.Writes() || !n.Snapshot().Decision.Action.Writes() {
+			continue
+		}
+		ids[s.ID] = true
+		// A workload's handover writes its Services, and a write may have lost its answer.
+		if s.Is(object.Service) || !s.Started.IsZero() {
+			now, err := planned.reader.Get(ctx, n.GVK, s.ID)
+			ids[s.ID] = err == nil && task.Stamp(now) == task.Stamp(n.Snapshot().Decision.Live)
+		}
+	}
+	return ids
+}
+
+func (runs failedRuns) noteEarlier(failed *history.Revision) {
+	for i, change := range failed.Changes {
+		id := change.Object
+		// The record of a killed run does not say how far it came, nor does any record for a handover and its Services.
+		mayBeDone := i >= len(failed.Done) || failed.Done[i].Writes() || change.Action == stage.Recreate || id.GroupKind() == object.Service
+		if change.Action.Writes() && mayBeDone {
+			runs.changed[id], runs.changedEarlier[id] = true, true
+		}
+		runs.added[id] = runs.added[id] || change.Action == stage.Create
+	}
 }
 
 func (runs failedRuns) noteHotfix(partial *history.Revision) {

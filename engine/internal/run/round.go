@@ -20,7 +20,7 @@ type round struct {
 	// first are the leaving nodes that were removed before the pass over the graph.
 	first []*node
 	// outages are the Services that a plan may leave without endpoints, and idle, in a run that may be undone, those that have none now.
-	outages map[resource.ID]traffic.Verdict
+	outages map[resource.ID]traffic.Outage
 	idle    []resource.ID
 }
 

@@ -27,7 +27,7 @@ func (pl planner) planTraffic(ctx context.Context, r *round) error {
 		}
 	}
 	r.graph.env.Scenes = &task.Scenes{}
-	r.outages = map[resource.ID]traffic.Verdict{}
+	r.outages = map[resource.ID]traffic.Outage{}
 	namespaces := map[string]bool{}
 	for _, n := range r.nodes() {
 		if kind := n.ID.GroupKind(); kind == object.Service || object.Serves(kind) {

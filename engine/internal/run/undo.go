@@ -7,11 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/stateengine/stateengine/engine/internal/desired"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/task"
+	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
@@ -19,7 +18,7 @@ import (
 
 // undo follows a run that has failed after its first write, and still holds the lock. It returns
 // the result of going back, which is nil if that was not tried, and the run's error with the outcome.
-func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Result, error) {
+func (a *applier) undo(ctx context.Context, g *model.Graph, failed *Result, failure error) (*Result, error) {
 	undoing := a.with(func(o *Options) {
 		o.Approver, o.Only, o.RollbackOnFailure, o.Undoing = nil, nil, false, true
 		o.NoPrune = o.NoPrune || o.NoDelete
@@ -36,7 +35,7 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 		if err != nil {
 			return nil, fmt.Errorf("the run failed, and was not rolled back (%w): %w", err, failure)
 		}
-		warnings := back.limitToFailedRuns(a.planned, readFailedRuns(ctx, back, a.planned, a.revision()))
+		warnings := back.limitToFailedRuns(a.planned, readFailedRuns(ctx, back, a.planned, untouched(ctx, a.planned, failed), a.revision()))
 		back.restoreRotatedKeys(a.planned)
 		b, g, what = back.client.newApplier(false, a.attempt), back.graph, fmt.Sprintf("was rolled back to revision %d", back.Number)
 		b.rollback, b.warnings, b.undone = back, warnings, a.planned
@@ -62,21 +61,22 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failure error) (*Res
 var errUnannounced = errors.New("going back would cause downtime that the run's plan did not have")
 
 // checkAnnounced stands in for the review that the plan of an undo does not get. A Service that had
-// endpoints before the failed run keeps them, unless that run's plan gave it downtime too. undone may be nil.
+// endpoints before the failed run keeps them, but for a gap if that run's plan had one too. undone may be nil.
 func checkAnnounced(planned, undone *round) error {
 	if undone == nil {
 		return nil
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(planned.outages), resource.ID.Compare) {
+		outage := planned.outages[id]
 		_, announced := undone.outages[id]
-		if outage := planned.outages[id]; !outage.Allowed && !announced && !slices.Contains(undone.idle, id) {
+		if (outage.Lasting || !outage.Allowed && !announced) && !slices.Contains(undone.idle, id) {
 			return fmt.Errorf("%w: %s; rollback shows its plan and asks", errUnannounced, outage.Reason)
 		}
 	}
 	return nil
 }
 
-// limitToFailedRuns has a rollback that nobody reviews change only what a failed run, and any failed runs before it, set out to change.
+// limitToFailedRuns has a rollback that nobody reviews change only what a failed run, and any failed runs before it, have changed.
 // The warnings name the objects that do not come to be as the revision has them.
 func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnings []string) {
 	runs.spareWhatServes(planned)
@@ -101,7 +101,7 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 		}
 	}
 	for _, n := range planned.graph.nodes {
-		if !n.NoObject && !stored[n.ID] && !runs.added[n.ID] && n.Snapshot().Decision.Action.Writes() {
+		if !n.NoObject && !stored[n.ID] && !runs.added[n.ID] && runs.changed[n.ID] {
 			warnings = append(warnings, fmt.Sprintf("%s is not rolled back, because revision %d does not have it: it stays as the failed run has left it", n.ID, back.Number))
 		}
 	}
@@ -120,9 +120,10 @@ func keepLiveChanges(stored *model.Node, failed *node) {
 	if d.Live == nil || d.Want == nil || d.Want.FromSecret && !failed.Is(object.Secret) || d.Live.GetAPIVersion() != stored.Object.GetAPIVersion() {
 		return
 	}
-	revert := object.Revert{NoDefaults: failed.Is(object.Secret) || failed.Is(object.ConfigMap)}
-	content, _ := revert.Of(stored.Object.Object, d.Want.Content().Object, d.Live.Object).(map[string]any)
-	stored.Object = (&unstructured.Unstructured{Object: content}).DeepCopy()
+	// A selector that a handover has set is not meant to last.
+	if object.Label(d.Live, object.PinLabel) == "" && object.Label(d.Live, object.BridgeLabel) == "" {
+		stored.Object = fields.Revert(stored.Object, d.Want.Content(), d.Live)
+	}
 }
 
 // restoreRotatedKeys has a chart's Secrets go back to the values that others had set before the failed run overwrote them.

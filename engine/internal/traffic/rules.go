@@ -217,8 +217,7 @@ func (c *serviceCase) giveUp(reason string) {
 	if cause == nil {
 		return
 	}
-	// To allow downtime is not to give the Service up for good.
-	c.Outages[s.id()] = Verdict{Downtime, reason, len(c.coming) > 0 && c.allows(Downtime, cause)}
+	c.Outages[s.id()] = Outage{Verdict{Downtime, reason, c.allows(Downtime, cause)}, len(c.coming) == 0}
 	c.verdict(Downtime, cause, reason)
 	if s.Vertex == nil && len(c.coming) == 0 {
 		c.warn(cause.ID, "%s", reason)

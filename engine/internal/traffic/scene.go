@@ -162,12 +162,18 @@ type Assessment struct {
 	Duties   map[resource.ID]Duties
 	Verdicts map[resource.ID]Verdict
 	Warnings map[resource.ID][]string
-	// Outages has the Services that stay and may be left without an endpoint, each with its verdict.
-	Outages map[resource.ID]Verdict
+	// Outages has the Services that stay and may be left without an endpoint.
+	Outages map[resource.ID]Outage
+}
+
+// Outage is a Service's downtime. Lasting tells that no new pods end it.
+type Outage struct {
+	Verdict
+	Lasting bool
 }
 
 func newAssessment() Assessment {
-	return Assessment{map[resource.ID]Duties{}, map[resource.ID]Verdict{}, map[resource.ID][]string{}, map[resource.ID]Verdict{}}
+	return Assessment{map[resource.ID]Duties{}, map[resource.ID]Verdict{}, map[resource.ID][]string{}, map[resource.ID]Outage{}}
 }
 
 // judge gives a change a verdict, unless it has a worse one. A loss that is not allowed is worse than any that is.
