@@ -53,6 +53,7 @@ func (s Scene) assess(service Service, a Assessment) {
 	if reason := c.keepEndpoints(); reason != "" {
 		c.giveUp(reason)
 	}
+	c.judgeTargets()
 }
 
 func (c *serviceCase) lostAddress() string {
@@ -214,10 +215,15 @@ func (c *serviceCase) giveUp(reason string) {
 	if i := slices.IndexFunc(c.old, Workload.changes); i >= 0 && (len(c.coming) > 0 || !s.changes()) {
 		cause = c.old[i].Vertex
 	}
-	if cause == nil {
-		return
+	if cause != nil {
+		c.outage(cause, len(c.coming) == 0, reason)
 	}
-	c.Outages[s.id()] = Outage{Verdict{Downtime, reason, c.allows(Downtime, cause)}, len(c.coming) == 0}
+}
+
+// outage gives the verdict of downtime for a Service that stays.
+func (c *serviceCase) outage(cause *model.Vertex, lasting bool, reason string) {
+	s := c.service
+	c.Outages[s.id()] = Outage{Verdict{Downtime, reason, c.allows(Downtime, cause)}, lasting}
 	c.verdict(Downtime, cause, reason)
 	if s.Vertex == nil && len(c.coming) == 0 {
 		c.warn(cause.ID, "%s", reason)
@@ -255,10 +261,14 @@ func (c *serviceCase) allows(loss Loss, cause *model.Vertex) bool {
 
 // inheritReplicas tells a new workload how many pods serve in the workloads that it succeeds.
 func (c *serviceCase) inheritReplicas() {
-	var was, will int64
+	var was, leftBehind, will int64
 	for _, w := range c.old {
-		if w.Way == Removed && w.Before != nil {
+		switch {
+		case w.Before == nil:
+		case w.Way == Removed:
 			was += object.Size(w.Before)
+		case !c.isComing(w):
+			leftBehind += object.Size(w.Before)
 		}
 	}
 	for _, w := range c.coming {
@@ -269,12 +279,12 @@ func (c *serviceCase) inheritReplicas() {
 			will += w.replicas()
 		}
 	}
-	if will > 0 && will < was {
+	if was += leftBehind; will > 0 && will < was {
 		cause := c.old[0].ID
 		if c.service.changes() {
 			cause = c.service.ID
 		}
-		c.warn(cause, "%s goes from %d pods to %d: a workload of another name inherits the replicas only under an HPA of the graph", c.service.id(), was, will)
+		c.warn(cause, "%s goes from %d pods to %d: a workload of another name inherits the replicas only of one that the run prunes, and only under an HPA of the graph", c.service.id(), was, will)
 	}
 }
 
@@ -297,7 +307,7 @@ func (c *serviceCase) judgeConnections(w Workload) {
 		}
 	case w.Restarts && Retargets(s.After, s.Before):
 		const advice = "keep a port's name to change its number with no gap"
-		c.warn(s.ID, "its targetPort changes only once the rollout is done, so until then it may reach only the old pods: %s", advice)
+		c.warn(s.ID, "its targetPort changes only once the rollout is done, so until then it reaches only the old pods, and for a moment none: %s", advice)
 		c.verdict(MayDrop, w.Vertex, fmt.Sprintf("%s leads to the old port until the rollout is done: %s", id, advice))
 	case w.stopsPods() && !hasPreStop(pods):
 		c.verdict(MayDrop, w.Vertex, fmt.Sprintf("Kubernetes stops pods behind %s that have no preStop hook: give them a preStop sleep of a few seconds", id))

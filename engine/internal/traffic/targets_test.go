@@ -1,0 +1,50 @@
+package traffic
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stateengine/stateengine/internal/table"
+)
+
+func TestAPortThatWillLeadToNoContainerPortIsALastingOutage(t *testing.T) {
+	const (
+		old, moved, second = "http, containerPort: 8080", "http, containerPort: 9090", "}, {name: admin, containerPort: 81"
+		toOld, toMoved     = "{port: 80, targetPort: 8080}", "{port: 80, targetPort: 9090}"
+		byName, toAdmin    = "{port: 80, targetPort: http}", ", {port: 81, targetPort: admin}"
+	)
+	for name, c := range map[string]struct{ pods, nextPods, ports, nextPorts, cause string }{
+		"only the pods move":               {old, moved, toOld, toOld, "pods"},
+		"only the Service moves":           {old, old, toOld, toMoved, "web"},
+		"both move":                        {old, moved, toOld, toMoved, ""},
+		"a named port moves":               {old, moved, byName, byName, ""},
+		"a name for the same number":       {old, old, toOld, byName, ""},
+		"a port that was never declared":   {old, old, toMoved, "{port: 80, targetPort: 7070}", ""},
+		"a declaration is dropped":         {old + second, "admin, containerPort: 81", toOld, toOld, ""},
+		"one of two named ports goes away": {old + second, old, byName + toAdmin, byName + toAdmin, "pods"},
+	} {
+		w := changed("pods", Unchanged, deployment("app: web", c.pods, 3), deployment("app: web", c.nextPods, 3))
+		if c.pods != c.nextPods {
+			w.Way, w.Restarts = InPlace, true
+		}
+		s := managed(service("app: web", c.ports), service("app: web", c.nextPorts))
+		if c.ports == c.nextPorts {
+			s.After = s.Before
+		}
+		assessed, cause := NewScene(Index{}, []Service{s}, []Workload{w}).Assess(), ""
+		for id, verdict := range assessed.Verdicts {
+			if verdict.Loss == Downtime && strings.Contains(verdict.Reason, "none of its pods will declare") {
+				cause += id.Name
+			}
+		}
+		table.Equal(t, name, cause, c.cause)
+		table.Equal(t, name+": lasting", assessed.Outages[s.ID].Lasting, c.cause != "")
+	}
+}
+
+func TestASwitchToFewerNewPodsIsWarnedOfAlsoIfTheOldOnesStay(t *testing.T) {
+	blue, green := deployment("track: blue", "http", 5), deployment("track: green", "http", 1)
+	s := managed(service("track: blue", "{port: 80}"), service("track: green", "{port: 80}"))
+	assessed := NewScene(Index{}, []Service{s}, []Workload{changed("blue", Unchanged, blue, blue), changed("green", InPlace, nil, green)}).Assess()
+	table.Equal(t, "the warning", strings.Contains(strings.Join(assessed.Warnings[s.ID], "\n"), "from 5 pods to 1"), true)
+}
