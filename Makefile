@@ -27,7 +27,7 @@ test: ## Run every test; FULL=1, as in CI, adds the race detector, and has the l
 ifdef FULL
 	go test -race -parallel 8 -timeout $(TEST_TIMEOUT) ./...
 else
-	STATEENGINE_TEST_SAMPLE=1 GOMAXPROCS=1 GOGC=400 \
+	STATEENGINE_TEST_QUICK=1 GOMAXPROCS=1 GOGC=400 \
 		go test -ldflags=-linkmode=internal -vet=off -p 4 -parallel 6 -timeout $(TEST_TIMEOUT) $(SLOW_PACKAGES) ./...
 endif
 

@@ -29,7 +29,7 @@ func archived(t *testing.T, dir string) string {
 
 func TestThePlatformExampleAndTheCommandsOnChartsInTheManualWork(t *testing.T) {
 	t.Parallel()
-	runAlone(t, blocks(t, "docs/charts.md", "sh")+`env NS=data
+	runManual(t, []string{"data", "platform"}, blocks(t, "docs/charts.md", "sh")+`env NS=data
 get StatefulSet orders {.spec.volumeClaimTemplates[0].spec.resources.requests.storage}
 stdout 5Gi
 

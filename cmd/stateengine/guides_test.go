@@ -14,7 +14,7 @@ func scriptOf(t *testing.T, page string) string {
 
 func TestTheTutorialAndThePipelineGuideWork(t *testing.T) {
 	t.Parallel()
-	runAlone(t, "env NS=tutorial\n"+scriptOf(t, "docs/tutorial.md")+"! get Deployment web\n"+scriptOf(t, "docs/pipeline.md")+`stdout 4f2c9e1
+	runManual(t, []string{"tutorial"}, "env NS=tutorial\n"+scriptOf(t, "docs/tutorial.md")+"! get Deployment web\n"+scriptOf(t, "docs/pipeline.md")+`stdout 4f2c9e1
 grep 'kind: Role' apply-role.yaml
 grep 'to create' comment.md
 get Deployment web {.spec.template.spec.containers[0].image}

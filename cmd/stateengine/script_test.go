@@ -8,7 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -41,6 +43,7 @@ func paramsWithoutCluster(t *testing.T) testscript.Params {
 			env.Setenv("DEAD", dead.URL)
 			// This is what client-go falls back on, in place of localhost:8080.
 			env.Setenv("KUBERNETES_MASTER", dead.URL+"/fallback")
+			env.Setenv("GOMAXPROCS", os.Getenv("GOMAXPROCS"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
@@ -122,7 +125,7 @@ get StatefulSet db
 		}
 		fmt.Fprintf(&script, "-- %s --\n%s", name, content)
 	}
-	runAlone(t, script.String())
+	runManual(t, []string{"shop", "staging"}, script.String())
 }
 
 func TestTheREADMEShowsARealPlanAndTheMigrationCommandsWork(t *testing.T) {
@@ -136,7 +139,7 @@ func TestTheREADMEShowsARealPlanAndTheMigrationCommandsWork(t *testing.T) {
 		}
 	}
 	migration := blocks(t, "docs/migrating.md", "sh")
-	runAlone(t, commands+`cmp stdout plan.txt
+	runManual(t, []string{"shop", "default"}, commands+`cmp stdout plan.txt
 env NS=shop
 create Namespace shop
 create ConfigMap settings '{"data":{"mode":"old"}}'
@@ -158,7 +161,7 @@ size: large
 
 func TestTheBlueGreenReleaseInTheManualWorks(t *testing.T) {
 	t.Parallel()
-	runAlone(t, blocks(t, "docs/recreate.md", "sh")+`stdout 'smoke'
+	runManual(t, []string{"default"}, blocks(t, "docs/recreate.md", "sh")+`stdout 'smoke'
 stdout '1 recreated'
 env NS=default
 get Service web {.spec.selector}
@@ -180,16 +183,21 @@ func blocks(t *testing.T, page, language string) (all string) {
 	return all
 }
 
-// runAlone runs a script from the manual.
-func runAlone(t *testing.T, script string) {
+// takenNamespaces are those of the shared sandbox that a script from the manual has used.
+var takenNamespaces sync.Map
+
+// runManual runs a script from the manual, which names its namespaces. If one of them is taken, it gets a sandbox of its own.
+func runManual(t *testing.T, namespaces []string, script string) {
 	t.Helper()
 	p := params(t)
 	p.Files = []string{filepath.Join(t.TempDir(), "manual.txtar")}
 	if err := os.WriteFile(p.Files[0], []byte(script), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	// The manual names its namespaces, so it cannot share a cluster with another run of itself.
-	cluster, setup := sandboxtest.Fresh(t), p.Setup
+	cluster, setup := sandboxtest.Shared(t), p.Setup
+	if slices.ContainsFunc(namespaces, func(name string) bool { _, taken := takenNamespaces.LoadOrStore(name, true); return taken }) {
+		cluster = sandboxtest.Fresh(t)
+	}
 	p.Cmds = commands(sandboxtest.Client(t, cluster.Config()))
 	p.Setup = func(env *testscript.Env) error {
 		defer env.Setenv("KUBECONFIG", cluster.Kubeconfig())

@@ -1,29 +1,27 @@
 package testkit
 
 import (
-	"os"
 	"testing"
+
+	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 )
 
-// Sampling tells a run that tries only some cases of the tests that have very many. CI tries them all.
-func Sampling() bool { return os.Getenv("STATEENGINE_TEST_SAMPLE") != "" }
-
 // SampleCell is for a test that crosses each row of a table with each of no more columns.
-// When sampling, it skips all cells but a diagonal, which still has every row and every column.
+// In a quick run it skips all cells but a diagonal, which still has every row and every column.
 func SampleCell(t *testing.T, row, column, columns int) {
 	t.Helper()
-	if Sampling() && row%columns != column {
+	if sandboxtest.Quick() && row%columns != column {
 		t.Skip("not in the sample; make test FULL=1 runs it")
 	}
 }
 
 // AtEveryWrite calls try for the first write, the second and so on, until a run ends before it is killed.
-// When sampling, it takes longer steps, from a start that differs between tests.
+// In a quick run it takes longer steps, from a start that differs between tests.
 func AtEveryWrite(t *testing.T, atLeast int, try func(nth int) (killedAt string)) {
 	t.Helper()
 	const atMost = 100
 	stride := 1
-	if Sampling() {
+	if sandboxtest.Quick() {
 		stride = 7
 	}
 	for nth := 1 + len(t.Name())%stride; nth <= atMost; nth += stride {
