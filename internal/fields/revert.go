@@ -69,7 +69,8 @@ func (o owners) revertMap(old, applied, before map[string]any) map[string]any {
 	return reverted
 }
 
-// revertItems leaves out the items that only others have declared, since no apply has touched those.
+// revertItems leaves out the items that only others have declared, since an apply does not touch those,
+// unless they stood in for a declared one, as a port with another number does.
 func (o owners) revertItems(old, applied, before []any) []any {
 	itemOf := func(list []any, key string) any {
 		if i := find(list, key); i >= 0 {
@@ -77,11 +78,28 @@ func (o owners) revertItems(old, applied, before []any) []any {
 		}
 		return nil
 	}
+	keys := slices.Collect(maps.Keys(o.all))
+	lostItem := len(old) > len(slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return find(old, key) < 0 || find(before, key) < 0 }))
 	reverted := make([]any, len(before))
-	for key := range o.all {
-		if i, was, became := find(before, key), itemOf(old, key), itemOf(applied, key); i >= 0 && (was != nil || became != nil) {
+	for _, key := range keys {
+		i, was, became := find(before, key), itemOf(old, key), itemOf(applied, key)
+		if i < 0 {
+			continue
+		}
+		if item, isMap := before[i].(map[string]any); isMap && was == nil && became == nil && (lostItem || hasNamesake(applied, item)) {
+			became = item
+		}
+		if was != nil || became != nil {
 			reverted[i] = o.below(key).revert(was, became, before[i])
 		}
 	}
 	return slices.DeleteFunc(reverted, func(item any) bool { return item == nil })
+}
+
+func hasNamesake(list []any, item map[string]any) bool {
+	name, isNamed := item["name"].(string)
+	return isNamed && slices.ContainsFunc(list, func(other any) bool {
+		m, _ := other.(map[string]any)
+		return m["name"] == name
+	})
 }

@@ -22,6 +22,7 @@ func TestRevertingAnApplyKeepsWhatCameBeforeIt(t *testing.T) {
 		named   = `{f:l: {'k:{"name":"c"}': {.: {}, f:name: {}, f:a: {}}}}`
 		added   = `{f:l: {'k:{"name":"e"}': {.: {}, f:name: {}}, 'k:{"name":"x"}': {.: {}, f:name: {}}}}`
 		port    = `{f:l: {'k:{"port":"80"}': {.: {}, f:port: {}}}}`
+		moved   = `{f:l: {'k:{"port":"90"}': {.: {}, f:port: {}, f:name: {}}}}`
 		renamed = `{f:l: {'k:{"port":"80"}': {f:name: {}}}}`
 	)
 	for name, c := range map[string]struct{ old, before, ours, theirs, applied, want string }{
@@ -45,6 +46,8 @@ func TestRevertingAnApplyKeepsWhatCameBeforeIt(t *testing.T) {
 		"a field of an item":          {"{l: [{name: c, a: 1}]}", "{l: [{name: x}, {name: c, a: 2}]}", named, added, "{l: [{name: c, a: 3}]}", "{l: [{name: c, a: 2}]}"},
 		"items":                       {"{l: [{name: c}]}", "{l: [{name: c}, {name: e, d: 5}]}", named, added, "{l: [{name: e}, {name: f}]}", "{l: [{name: c}, {name: e}]}"},
 		"a renamed item":              {"{l: [{port: '80', name: http}]}", "{l: [{port: '80', name: web}]}", port, renamed, "{l: [{port: '80', name: web}]}", "{l: [{port: '80', name: web}]}"},
+		"an item with another key":    {"{l: [{port: '80'}]}", "{l: [{port: '90', d: 5}]}", "{}", moved, "{l: [{port: '80'}]}", "{l: [{port: '90'}]}"},
+		"an item that was displaced":  {"{l: [{port: '80'}]}", "{l: [{port: '80'}, {port: '90', name: b}]}", port, moved, "{l: [{port: '80'}, {port: '91', name: b}]}", "{l: [{port: '80'}, {port: '90', name: b}]}"},
 		"a list that changed earlier": {"{l: [1]}", "{l: [1, 2]}", "{}", l, "{l: [3]}", "{l: [1, 2]}"},
 		"a list that the apply made":  {"{l: [1]}", "{l: [1]}", l, "{}", "{l: [1, 2]}", "{l: [1]}"},
 		"a default in an atomic list": {"{l: [{p: 80}]}", "{l: [{p: 80, d: 5}]}", l, "{}", "{l: [{p: 81}]}", "{l: [{p: 80}]}"},

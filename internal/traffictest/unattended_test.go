@@ -3,6 +3,7 @@ package traffictest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -16,6 +17,7 @@ import (
 	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
+	"github.com/stateengine/stateengine/internal/table"
 	"github.com/stateengine/stateengine/internal/testkit"
 )
 
@@ -58,24 +60,35 @@ func TestUndoingAFailedRunHasNoDowntimeThatItsPlanDidNotHave(t *testing.T) {
 	}
 }
 
-func TestUndoingAFailedRunKeepsAPortThatAHotfixHasRenamed(t *testing.T) {
-	s := newScenario(t, "")
-	version := func(port, image string) *graph.Graph {
-		service, set := testkit.Service(front, oldLabels), statefulSet("db", oldLabels, image, 1)
-		service.Spec.Ports[0].TargetPort = intstr.FromString(port)
-		set.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{Name: port, ContainerPort: 80}}
-		return s.Graph(service, set)
-	}
-	s.Apply(version("http", "db:1"), engine.Options{History: 10})
-	set := statefulSet("db", oldLabels, "db:1", 1)
-	for obj, path := range map[client.Object]string{set: "/spec/template/spec/containers/0/ports/0/name", testkit.Service(front, nil): "/spec/ports/0/targetPort"} {
-		s.Must(s.Client.Patch(t.Context(), s.Live(obj), client.RawPatch(types.JSONPatchType, []byte(`[{"op": "replace", "path": "`+path+`", "value": "web"}]`))))
-	}
+func TestUndoingAFailedRunKeepsThePortsOfAHotfix(t *testing.T) {
+	for name, tc := range map[string]struct{ podField, serviceField, podValue, serviceValue, declared string }{
+		"another name, which the graph has too": {"name", "targetPort", `"web"`, `"web"`, "web"},
+		"another name":                          {"name", "targetPort", `"web"`, `"web"`, "http"},
+		"other numbers":                         {"containerPort", "port", "9090", "6432", "http"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t, "")
+			version := func(port, image string) *graph.Graph {
+				service, set := testkit.Service(front, oldLabels), statefulSet("db", oldLabels, image, 1)
+				service.Spec.Ports[0].Name, service.Spec.Ports[0].TargetPort = "http", intstr.FromString(port)
+				set.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{Name: port, ContainerPort: 80}}
+				return s.Graph(service, set)
+			}
+			s.Apply(version("http", "db:1"), engine.Options{History: 10})
+			service, set := testkit.Service(front, nil), statefulSet("db", oldLabels, "db:1", 1)
+			replace := func(obj client.Object, path, value string) {
+				s.Must(s.Client.Patch(t.Context(), s.Live(obj), client.RawPatch(types.JSONPatchType, []byte(`[{"op": "replace", "path": "`+path+`", "value": `+value+`}]`))))
+			}
+			replace(set, "/spec/template/spec/containers/0/ports/0/"+tc.podField, tc.podValue)
+			replace(service, "/spec/ports/0/"+tc.serviceField, tc.serviceValue)
+			state := func() string {
+				return fmt.Sprint(object.Get(s.Live(service), "spec", "ports"), object.Get(s.Live(set), "spec", "template", "spec", "containers"))
+			}
+			before := state()
 
-	s.Fail(version("web", "bad-name"), engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back")
-	container := object.Containers(object.Template(s.Live(set)))[0]
-	if port := object.String(object.Items(container, "ports")[0], "name"); port != "web" || object.String(container, "image") != "db:1" {
-		t.Errorf("the container is not as it was before the failed run: %v", container)
+			s.Fail(version(tc.declared, "db:bad-name"), engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back")
+			table.Equal(t, "the ports and the containers", state(), before)
+		})
 	}
 }
 
