@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -90,6 +91,21 @@ func TestUndoingAFailedRunKeepsThePortsOfAHotfix(t *testing.T) {
 			table.Equal(t, "the ports and the containers", state(), before)
 		})
 	}
+}
+
+func TestANewStatefulSetNamesThePVCsOfTheOrphanedPodsThatItScalesDown(t *testing.T) {
+	s, set := newScenario(t, ""), deletingWhenScaled(2)
+	s.Apply(s.Graph(set), engine.Options{NoDelete: true})
+	s.Must(s.Client.Delete(t.Context(), s.Live(set), client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	sandboxtest.Eventually(t, "the StatefulSet is gone", func() (bool, string) { return s.Live(set) == nil, "" })
+
+	smaller := s.Graph(deletingWhenScaled(1))
+	s.wantWarning(s.Plan(smaller, defaults), "data-db-1")
+	if _, err := s.Fail(smaller, engine.Options{NoDelete: true}, "data-db-1"); !errors.Is(err, engine.ErrDeletes) {
+		t.Errorf("got %v, want %q", err, engine.ErrDeletes)
+	}
+	s.Apply(s.Graph(set), engine.Options{NoDelete: true})
+	s.wantStays(testkit.Claim("data-db-1", "1Gi"))
 }
 
 func TestWatchRepairsAllButAScaleUpWhosePVCsWouldBeDeleted(t *testing.T) {

@@ -156,10 +156,11 @@ func (r recreator) checkStillOurs() error {
 
 // noteClaims names in the plan what a StatefulSet's change means for its PVCs.
 func (*statefulSetRules) noteClaims(ctx context.Context, v *objectVisit) error {
-	if !v.Action.Writes() || v.Live == nil && !v.Resumed || v.Want.Unknown && v.Want.UnknownAnywhere {
+	isNew := v.Live == nil && !v.Resumed
+	if !v.Action.Writes() || isNew && !retain.DeletesWhenScaled(v.Body) || v.Want.Unknown && v.Want.UnknownAnywhere {
 		return nil
 	}
-	claims, err := changeClaims(ctx, v, v.After)
+	claims, err := changeClaims(ctx, v, cmp.Or(v.After, v.Body))
 	for _, warning := range claims.Warnings {
 		v.node.Warn(warning)
 	}
@@ -229,6 +230,10 @@ func changeClaims(ctx context.Context, v *objectVisit, after *unstructured.Unstr
 		} else if replicas, known := recorded.Spec["replicas"]; known {
 			object.Set(before, replicas, object.Replicas...)
 		}
+	} else if before == nil {
+		// A new one adopts the pods that a deleted one has left, and scales them down. Until then nothing deletes their PVCs.
+		before = after.DeepCopy()
+		object.Set(before, "Retain", "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
 	}
 	return retain.ChangeClaims(ctx, v.reader, before, after)
 }
