@@ -314,24 +314,35 @@ func TestGoingBackAfterAFailureKeepsARotatedPasswordThatIsNotInTheGraph(t *testi
 }
 
 func TestGoingBackAfterAFailureKeepsWhatAnEarlierFailedRunAddedIfThatServes(t *testing.T) {
-	s, labels := newScenario(t), testkit.Labels{"app": "api"}
-	api, service := testkit.Deployment("api", labels, "api:1", 1), testkit.Service("api", labels)
-	broken := func(version string) *graph.Graph {
-		g := s.Graph(api, service, testkit.ConfigMap("partial", version))
-		g.Add(testkit.ConfigMap("first", version), graph.On(hooks.AfterChange, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
-			return hooks.Result{}, errors.New("the release is bad")
-		})))
-		return g
-	}
-	s.Apply(s.Graph(testkit.ConfigMap("first", "1")), recording)
-	s.Apply(broken("1"), engine.Options{History: 10, Only: []string{"ConfigMap/partial"}})
-	s.Fail(broken("2"), recording)
+	for name, tc := range map[string]struct {
+		lastImage string
+		pruned    []client.Object
+	}{
+		"unchanged since":         {lastImage: "api:1"},
+		"updated by the last run": {lastImage: "api:2"},
+		"beside a prune":          {"api:1", []client.Object{testkit.Deployment("old", testkit.Labels{"app": "old"}, "old:1", 1)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, labels := newScenario(t), testkit.Labels{"app": "api"}
+			api, service := testkit.Deployment("api", labels, "api:1", 1), testkit.Service("api", labels)
+			broken := func(version, image string) *graph.Graph {
+				g := s.Graph(testkit.Deployment("api", labels, image, 1), service, testkit.ConfigMap("partial", version))
+				g.Add(testkit.ConfigMap("first", version), graph.On(hooks.AfterChange, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+					return hooks.Result{}, errors.New("the release is bad")
+				})))
+				return g
+			}
+			s.Apply(s.Graph(append(tc.pruned, testkit.ConfigMap("first", "1"))...), recording)
+			s.Apply(broken("1", "api:1"), engine.Options{History: 10, Only: []string{"ConfigMap/partial"}})
+			s.Fail(broken("2", "api:1"), recording)
 
-	result, _ := s.Fail(broken("3"), atomic, "rolled back to revision 1")
-	if s.Live(api) == nil || s.Live(service) == nil {
-		t.Error("it has deleted what the plan showed as unchanged, and what serves")
+			result, _ := s.Fail(broken("3", tc.lastImage), atomic, "rolled back to revision 1")
+			if s.Live(api) == nil || s.Live(service) == nil {
+				t.Error("it has deleted what served before the failed run")
+			}
+			s.WantWords(strings.Join(result.Rollback.Warnings, "\n"), "partial is not rolled back")
+		})
 	}
-	s.WantWords(strings.Join(result.Rollback.Warnings, "\n"), "partial is not rolled back")
 }
 
 func TestGoingBackAfterTwoFailuresEndsAtTheHotfixBeforeThem(t *testing.T) {

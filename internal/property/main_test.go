@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
-	if sandboxtest.Quick() {
+	if testkit.Quick() {
 		*seeds = 1
 	}
 	os.Exit(sandboxtest.Main(m))

@@ -104,21 +104,16 @@ func (s *Sandbox) apiServerFlags() []string {
 		"--disable-admission-plugins=TaintNodesByCondition",
 		"--allow-privileged",
 		"--profiling=false",
-		"--enable-priority-and-fairness=" + strconv.FormatBool(!s.lean),
 	}
 }
 
 func (s *Sandbox) controllerManagerFlags() []string {
-	// The nodes send no heartbeats, and no volume needs attaching.
-	controllers := "*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller"
-	if s.lean {
-		controllers += ",-endpoints-controller,-endpointslice-mirroring-controller"
-	}
 	return []string{
 		"--kubeconfig=" + s.Kubeconfig(),
 		"--secure-port=0",
 		"--leader-elect=false",
-		"--controllers=" + controllers,
+		// The nodes send no heartbeats, and no volume needs attaching.
+		"--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller",
 		"--root-ca-file=" + s.state.file(certificateFile),
 		"--service-account-private-key-file=" + s.state.file(signingKeyFile),
 		// The default is a system folder, which it would create and watch.

@@ -50,9 +50,6 @@ type Options struct {
 	// on their container ports. The process must be inside the network namespace
 	// of package wire, and can have one such sandbox at a time.
 	Wire bool
-	// Lean saves CPU time: the API server has no priority and fairness, and
-	// Services get EndpointSlices but no Endpoints.
-	Lean bool
 	// Progress receives a line for each slow step. Nil discards them.
 	Progress io.Writer
 }
@@ -89,7 +86,7 @@ type Sandbox struct {
 	http        *http.Client
 	client      kubernetes.Interface
 	stopStandIn func()
-	wired, lean bool
+	wired       bool
 
 	mu      sync.Mutex // serialises RestartAPIServer and Stop, and guards what follows
 	servers map[string]*process.Child
@@ -103,7 +100,7 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{servers: map[string]*process.Child{}, lean: opts.Lean}
+	s := &Sandbox{servers: map[string]*process.Child{}}
 	if err := s.start(ctx, opts); err != nil {
 		_ = s.Stop() // it would only repeat err
 		return nil, fmt.Errorf("starting the sandbox: %w", err)

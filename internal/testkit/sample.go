@@ -1,16 +1,18 @@
 package testkit
 
 import (
+	"os"
 	"testing"
-
-	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 )
+
+// Quick tells the run of make test, in which the largest tests try a sample of their cases. CI tries them all.
+func Quick() bool { return os.Getenv("STATEENGINE_TEST_QUICK") != "" }
 
 // SampleCell is for a test that crosses each row of a table with each of no more columns.
 // In a quick run it skips all cells but a diagonal, which still has every row and every column.
 func SampleCell(t *testing.T, row, column, columns int) {
 	t.Helper()
-	if sandboxtest.Quick() && row%columns != column {
+	if Quick() && row%columns != column {
 		t.Skip("not in the sample; make test FULL=1 runs it")
 	}
 }
@@ -21,7 +23,7 @@ func AtEveryWrite(t *testing.T, atLeast int, try func(nth int) (killedAt string)
 	t.Helper()
 	const atMost = 100
 	stride := 1
-	if sandboxtest.Quick() {
+	if Quick() {
 		stride = 7
 	}
 	for nth := 1 + len(t.Name())%stride; nth <= atMost; nth += stride {

@@ -128,3 +128,14 @@ func TestWatchRepairsAllButAScaleUpWhosePVCsWouldBeDeleted(t *testing.T) {
 		t.Errorf("the StatefulSet has %d replicas, want 2", size)
 	}
 }
+
+func TestUndoingAFailedRunLowersNoMaximumThatTheHPAMayBeAboutToUse(t *testing.T) {
+	s, set, raised := newScenario(t, ""), deletingWhenScaled(1), autoscaler("StatefulSet", "db", 1, 3)
+	s.Apply(s.Graph(set, autoscaler("StatefulSet", "db", 1, 1)), engine.Options{History: 10})
+	bad := s.Graph(set)
+	bad.Add(raised, graph.On(hooks.AfterUpdate, hooks.Func(func(context.Context, hooks.Call) (hooks.Result, error) {
+		return hooks.Result{}, errors.New("the release is bad")
+	})))
+	s.Fail(bad, engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back")
+	table.Equal(t, "maxReplicas", object.Int(s.Live(raised), "spec", "maxReplicas"), 3)
+}

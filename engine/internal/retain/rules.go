@@ -66,7 +66,7 @@ func (p *Prune) leftByRollback(_ context.Context, c Candidate) (string, error) {
 	case c.Member.Adopted:
 		return "it was there before the graph adopted it, so a rollback neither deletes it nor restores what it held then", nil
 	case p.Added != nil && !p.Added[c.ID]:
-		return "the last failed run did not create it", nil
+		return "it was there before the failed run", nil
 	}
 	return "", nil
 }

@@ -124,23 +124,15 @@ func (runs failedRuns) joinRelabelled(stored []*model.Node) {
 }
 
 // spareWhatServes keeps all that earlier failed runs added, if any of it is in use: a workload
-// that has ready pods and that the last run did not change, or a Secret that someone has filled in.
+// that had ready pods before the last run, or a Secret that someone has filled in.
 func (runs failedRuns) spareWhatServes(planned *round) {
 	earlier := slices.DeleteFunc(planned.nodes(), func(n *node) bool { return !runs.added[n.ID] || n.Snapshot().Decision.Live == nil })
-	mayBeSuccessors := prunesWorkloads(planned)
 	inUse := slices.ContainsFunc(earlier, func(n *node) bool {
 		d := n.Snapshot().Decision
-		serves := object.Serves(n.ID.GroupKind()) && !d.Action.Writes() && object.HasReadyPods(d.Live) && !mayBeSuccessors
+		serves := object.Serves(n.ID.GroupKind()) && object.HasReadyPods(d.Live)
 		return serves || n.Is(object.Secret) && len(desired.RotatedKeys(d.Live)) > 0
 	})
 	for _, n := range earlier {
 		runs.added[n.ID] = !inUse
 	}
-}
-
-// prunesWorkloads tells a plan whose new workloads may be the successors of others, which are still there.
-func prunesWorkloads(planned *round) bool {
-	return slices.ContainsFunc(planned.prune.nodes, func(n *node) bool {
-		return object.Serves(n.ID.GroupKind()) && n.Snapshot().Decision.Action == stage.Delete
-	})
 }

@@ -25,7 +25,7 @@ func (autoscalerRules) decided(ctx context.Context, v *objectVisit) error {
 		return nil
 	}
 	live, err := v.reader.View.Confirmed(ctx, cluster.V1(object.StatefulSet), target)
-	if live == nil || object.Size(live) <= most {
+	if live == nil {
 		return apierror.IgnoreForbidden(err)
 	}
 	after := live.DeepCopy()
@@ -33,16 +33,20 @@ func (autoscalerRules) decided(ctx context.Context, v *objectVisit) error {
 		// The same run may change the retention policy.
 		after = v.peers.Planned(node).Decision.After.DeepCopy()
 	}
-	object.Set(after, most, object.Replicas...)
-	claims, err := retain.ChangeClaims(ctx, v.reader, live, after)
-	if v.env.Unattended && len(claims.Deleted) > 0 {
+	// The live HPA may scale up to its own maximum at any moment.
+	if v.env.Unattended && retain.DeletesWhenScaled(after) && max(object.Size(live), object.Int(v.Live, "spec", "maxReplicas")) > most {
 		outcome := "left as it is"
 		if v.Live == nil {
 			outcome = "not created again"
 		}
-		v.veto(outcome + ", because its maxReplicas would delete PVCs of " + target.String())
-		return err
+		v.veto(outcome + ", because its maxReplicas could delete PVCs of " + target.String())
+		return nil
 	}
+	if object.Size(live) <= most {
+		return nil
+	}
+	object.Set(after, most, object.Replicas...)
+	claims, err := retain.ChangeClaims(ctx, v.reader, live, after)
 	for _, lost := range claims.Losses {
 		v.node.WarnOfLoss("it scales " + target.String() + " down: " + lost)
 	}

@@ -49,9 +49,6 @@ func Main(m *testing.M) int {
 	return code
 }
 
-// Quick tells the run of make test, in which the largest tests try a sample of their cases, and sandboxes are lean. CI's run is not quick.
-func Quick() bool { return os.Getenv("STATEENGINE_TEST_QUICK") != "" }
-
 // SkipIfShort skips, under go test -short, a test that starts or installs a control plane.
 func SkipIfShort(t testing.TB) {
 	t.Helper()
@@ -100,7 +97,7 @@ func start(ctx context.Context) (*sandbox.Sandbox, error) {
 	if _, err := programs.Find(ctx, os.Stderr); err != nil {
 		return nil, err
 	}
-	return sandbox.Start(ctx, sandbox.Options{Lean: Quick()})
+	return sandbox.Start(ctx, sandbox.Options{})
 }
 
 // Client returns an uncached client that knows the built-in kinds and

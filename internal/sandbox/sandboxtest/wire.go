@@ -66,7 +66,7 @@ func Wired(t testing.TB) *sandbox.Sandbox {
 		WithoutWire(t, wired.unavailable.Error())
 	}
 	wired.once.Do(func() {
-		wired.sandbox, wired.err = sandbox.Start(context.Background(), sandbox.Options{Wire: true, Lean: Quick()})
+		wired.sandbox, wired.err = sandbox.Start(context.Background(), sandbox.Options{Wire: true})
 		if wired.err == nil {
 			wired.stopBusy, wired.err = wire.KeepBusy(context.Background(), wired.sandbox.Config())
 		}
