@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/prose"
 	"github.com/stateengine/stateengine/resource"
 )
 
@@ -39,11 +40,8 @@ func (f *findings) add(id resource.ID, details []string) {
 		f.objects = map[resource.ID]bool{}
 	}
 	f.objects[id] = true
-	if len(details) > shownDetails {
-		details = append(details[:shownDetails:shownDetails], fmt.Sprintf("and %d more", len(details)-shownDetails))
-	}
 	if len(f.described) < shownObjects {
-		f.described = append(f.described, fmt.Sprintf("%s (%s)", id, strings.Join(details, ", ")))
+		f.described = append(f.described, fmt.Sprintf("%s (%s)", id, prose.List(details, shownDetails)))
 	}
 }
 

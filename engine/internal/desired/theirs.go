@@ -15,6 +15,7 @@ import (
 	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/prose"
 )
 
 const rolloutsHash = "rollouts-pod-template-hash"
@@ -154,9 +155,6 @@ func (t Theirs) String() string {
 	if pointers = slices.Compact(pointers); len(pointers) == 0 {
 		return ""
 	}
-	if more := len(pointers) - mostNamed; more > 0 {
-		pointers = append(pointers[:mostNamed], fmt.Sprintf("and %d more", more))
-	}
 	slices.Sort(managers)
-	return fmt.Sprintf("left as set by %s: %s", strings.Join(slices.Compact(managers), " and "), strings.Join(pointers, ", "))
+	return fmt.Sprintf("left as set by %s: %s", strings.Join(slices.Compact(managers), " and "), prose.List(pointers, mostNamed))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/prose"
 	"github.com/stateengine/stateengine/resource"
 )
 
@@ -79,17 +79,7 @@ func decidingOwner(u metav1.Object) *metav1.OwnerReference {
 }
 
 // listed writes the first few of some objects, and counts the rest.
-func listed(ids []resource.ID) string {
-	const shown = 5
-	names := make([]string, min(len(ids), shown))
-	for i := range names {
-		names[i] = ids[i].String()
-	}
-	if len(ids) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(ids)-shown)
-	}
-	return strings.Join(names, ", ")
-}
+func listed(ids []resource.ID) string { return prose.List(ids, 5) }
 
 func count(n int, noun string) string {
 	if n == 1 {

@@ -19,6 +19,7 @@ import (
 	"github.com/stateengine/stateengine/graph/spec/internal/input"
 	"github.com/stateengine/stateengine/graph/spec/internal/manifest"
 	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/prose"
 	"github.com/stateengine/stateengine/internal/release"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -82,12 +83,9 @@ func (r *Release) takeOver(last helmRevision, warn func(format string, args ...a
 	if !same || last.Info.Status != "deployed" {
 		r.record.Renews, r.policy = true, renew
 	}
-	if count := len(differing); count > 0 {
-		if count > 10 {
-			differing = append(differing[:10], fmt.Sprintf("%d more", count-10))
-		}
+	if len(differing) > 0 {
 		warn("the values differ from those of the Helm release %s, in %s: helm get values %[1]s -n %[3]s shows Helm's",
-			r.request.Name, strings.Join(differing, ", "), r.request.Namespace)
+			r.request.Name, prose.List(differing, 10), r.request.Namespace)
 	}
 	if strings.HasPrefix(last.Info.Status, "pending") {
 		warn("the Helm release %s is %s: make sure that Helm is not at work on it", r.request.Name, last.Info.Status)
