@@ -284,7 +284,7 @@ func TestGoingBackAfterAFailureKeepsAHotfixInAnObjectThatTheRunChanged(t *testin
 			if object.String(after, "data", "k") != object.String(before, "data", "k") || object.Label(after, "version") != "1" {
 				t.Errorf("the Secret is not as it was before the failed run: %v", after)
 			}
-			s.WantWords(strings.Join(result.Rollback.Warnings, "\n"), "keeps the changes")
+			s.WantWords(strings.Join(result.Rollback.Warnings, "\n"), "keeps the changes", "in data.k")
 		})
 	}
 }
@@ -358,6 +358,34 @@ func TestGoingBackAfterTwoFailuresEndsAtTheHotfixBeforeThem(t *testing.T) {
 	if value := object.String(s.Live(hotfix), "data", "k"); value != "hotfix" {
 		t.Errorf("the ConfigMap has the value %q", value)
 	}
+}
+
+func TestGoingBackAfterTwoFailuresKeepsARotatedPasswordAndNamesWhatItLoses(t *testing.T) {
+	s, secret, tuned, extra := newScenario(t), testkit.Secret("db", "original1"), testkit.ConfigMap("tuned", "first"), testkit.ConfigMap("extra", "v")
+	with := func(g *graph.Graph, version string) *graph.Graph {
+		for _, obj := range []client.Object{secret.DeepCopy(), tuned.DeepCopy()} {
+			obj.SetLabels(testkit.Labels{"version": version})
+			g.Add(obj)
+		}
+		return g
+	}
+	s.Apply(with(s.settings("1"), "1"), recording)
+	s.Fail(with(s.failing("2"), "2"), recording)
+	s.Patch(secret, `{"stringData": {"k": "rotated22"}}`)
+	s.Patch(tuned, `{"data": {"k": "hotfix"}}`)
+	s.Apply(s.Graph(extra), engine.Options{History: 10, Only: []string{"ConfigMap/extra"}})
+	rotated := object.String(s.Live(secret), "data", "k")
+
+	last := with(s.failing("3"), "3")
+	last.Add(extra, graph.State(resource.Absent))
+	result, _ := s.Fail(last, atomic, "rolled back to revision 1")
+	if live := s.Live(secret); object.String(live, "data", "k") != rotated || object.Label(live, "version") != "1" {
+		t.Errorf("the Secret lacks its rotated password, or the labels of the revision: %v", live)
+	}
+	s.WantWords(strings.Join(result.Rollback.Warnings, "\n"),
+		"db keeps the changes that it had before the failed run, and so differs from revision 1 in data.k",
+		"tuned goes back to before the earlier runs that did not succeed, and so loses what it had before this one in data.k, metadata.labels.version",
+		"extra is not rolled back")
 }
 
 func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *testing.T) {

@@ -7,10 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/stateengine/stateengine/engine/internal/desired"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/task"
-	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
@@ -36,7 +34,6 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failed *Result, fail
 			return nil, fmt.Errorf("the run failed, and was not rolled back (%w): %w", err, failure)
 		}
 		warnings := back.limitToFailedRuns(a.planned, readFailedRuns(ctx, back, a.planned, untouched(ctx, a.planned, failed), a.revision()))
-		back.restoreRotatedKeys(a.planned)
 		b, g, what = back.client.newApplier(false, a.attempt), back.graph, fmt.Sprintf("was rolled back to revision %d", back.Number)
 		b.rollback, b.warnings, b.undone = back, warnings, a.planned
 		g.Derived.Restore(a.secrets.Followed())
@@ -74,76 +71,6 @@ func checkAnnounced(planned, undone *round) error {
 		}
 	}
 	return nil
-}
-
-// limitToFailedRuns has a rollback that nobody reviews change only what a failed run, and any failed runs before it, have changed.
-// The warnings name the objects that do not come to be as the revision has them.
-func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnings []string) {
-	runs.spareWhatServes(planned)
-	runs.joinRelabelled(back.graph.Nodes)
-	stored := map[resource.ID]bool{}
-	for _, n := range back.graph.Nodes {
-		if n.NoObject {
-			continue
-		}
-		id := object.IDOf(n.Object)
-		stored[id], n.Stored.Spared = true, !runs.changed[id]
-		old := n.Object
-		if hotfix, found := runs.hotfixes[id]; found {
-			n.Object, n.Stored.FromSecret, n.Stored.SecretPaths = hotfix.Object, hotfix.FromSecret, hotfix.SecretPaths
-		}
-		// No record has the live object from before an earlier failed run.
-		if runs.changed[id] && !runs.changedEarlier[id] && runs.unread == 0 {
-			keepLiveChanges(n, planned.graph.byID[id])
-		}
-		if runs.changed[id] && len(object.Diff(old, n.Object)) > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d", id, back.Number))
-		}
-	}
-	for _, n := range planned.graph.nodes {
-		if !n.NoObject && !stored[n.ID] && !runs.added[n.ID] && runs.changed[n.ID] {
-			warnings = append(warnings, fmt.Sprintf("%s is not rolled back, because revision %d does not have it: it stays as the failed run has left it", n.ID, back.Number))
-		}
-	}
-	back.client.opts.Added = runs.added
-	return warnings
-}
-
-// keepLiveChanges gives a stored object the values that someone had set on the live one before the failed run.
-// failed is the object's node in that run's plan, if it had one.
-func keepLiveChanges(stored *model.Node, failed *node) {
-	if failed == nil {
-		return
-	}
-	d := failed.Snapshot().Decision
-	// The stored node does not know which of those values were built from a Secret.
-	if d.Live == nil || d.Want == nil || d.Want.FromSecret && !failed.Is(object.Secret) || d.Live.GetAPIVersion() != stored.Object.GetAPIVersion() {
-		return
-	}
-	// A selector that a handover has set is not meant to last.
-	if object.Label(d.Live, object.PinLabel) == "" && object.Label(d.Live, object.BridgeLabel) == "" {
-		stored.Object = fields.Revert(stored.Object, d.Want.Content(), d.Live)
-	}
-}
-
-// restoreRotatedKeys has a chart's Secrets go back to the values that others had set before the failed run overwrote them.
-// The revision may have older ones, which have been retired. Unlike keepLiveChanges, it also works after an earlier failed run.
-func (back *rollback) restoreRotatedKeys(planned *round) {
-	for _, n := range back.graph.Nodes {
-		if n.NoObject || !n.Stored.FromChart || n.Stored.Spared || object.IDOf(n.Object).GroupKind() != object.Secret {
-			continue
-		}
-		failed := planned.graph.byID[object.IDOf(n.Object)]
-		if failed == nil || failed.Snapshot().Decision.Live == nil {
-			continue
-		}
-		before := failed.Snapshot().Decision.Live
-		for _, key := range desired.RotatedKeys(before) {
-			if object.Get(n.Object, key...) != nil {
-				object.Set(n.Object, object.String(before, key...), key...)
-			}
-		}
-	}
 }
 
 // isFirstInstall tells whether all that a plan applies is new, apart from data, so that a destroy takes nothing that was there before.

@@ -306,7 +306,7 @@ func (c *serviceCase) judgeConnections(w Workload) {
 			c.judge(w.ID, Verdict{MayDrop, fmt.Sprintf("the pods behind %s are stopped with no drain", id), true})
 		}
 	case w.Restarts && Retargets(s.After, s.Before):
-		const advice = "with a named targetPort, the container's number changes with no gap"
+		const advice = "a targetPort that is a name, and keeps that name, lets the container's number change with no gap"
 		c.warn(s.ID, "its targetPort changes only once the rollout is done, so until then it reaches only the old pods, and for a moment none: %s", advice)
 		c.verdict(MayDrop, w.Vertex, fmt.Sprintf("%s leads to the old port until the rollout is done: %s", id, advice))
 	case w.stopsPods() && !hasPreStop(pods):

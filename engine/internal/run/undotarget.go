@@ -1,0 +1,100 @@
+package run
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/stateengine/stateengine/engine/internal/desired"
+	"github.com/stateengine/stateengine/internal/fields"
+	"github.com/stateengine/stateengine/internal/model"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/prose"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// limitToFailedRuns has a rollback that nobody reviews change only what a failed run, and any failed runs before it, have changed.
+// The warnings name the objects that end up otherwise than the revision has them, or than the failed run found them.
+func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnings []string) {
+	runs.spareWhatServes(planned)
+	runs.joinRelabelled(back.graph.Nodes)
+	stored := map[resource.ID]bool{}
+	for _, n := range back.graph.Nodes {
+		if n.NoObject {
+			continue
+		}
+		id := object.IDOf(n.Object)
+		stored[id], n.Stored.Spared = true, !runs.changed[id]
+		recorded := n.Object
+		if hotfix, found := runs.hotfixes[id]; found {
+			n.Object, n.Stored.FromSecret, n.Stored.SecretPaths = hotfix.Object, hotfix.FromSecret, hotfix.SecretPaths
+		}
+		if !runs.changed[id] {
+			continue
+		}
+		failed := planned.graph.byID[id]
+		asFound := withLiveValues(n, failed)
+		// No record has the live object from before an earlier failed run.
+		if !runs.changedEarlier[id] && runs.unread == 0 {
+			n.Object = asFound
+		}
+		n.Object, asFound = withRotatedKeys(n.Object, failed), withRotatedKeys(asFound, failed)
+		if kept := differing(recorded, n.Object); kept != "" {
+			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d in %s", id, back.Number, kept))
+		}
+		if lost := differing(asFound, n.Object); lost != "" {
+			warnings = append(warnings, fmt.Sprintf("%s goes back to before the earlier runs that did not succeed, and so loses what it had before this one in %s", id, lost))
+		}
+	}
+	for _, n := range planned.nodes() {
+		if !n.NoObject && !stored[n.ID] && !runs.added[n.ID] && runs.changed[n.ID] {
+			warnings = append(warnings, fmt.Sprintf("%s is not rolled back, because revision %d does not have it: it stays as the failed run has changed or deleted it", n.ID, back.Number))
+			stored[n.ID] = true
+		}
+	}
+	back.client.opts.Added = runs.added
+	return warnings
+}
+
+// differing names the fields in which two objects differ.
+func differing(a, b *unstructured.Unstructured) string {
+	const mostNamed = 5
+	var paths []object.Path
+	for _, difference := range object.Diff(a, b) {
+		paths = append(paths, difference.Path)
+	}
+	return prose.List(paths, mostNamed)
+}
+
+// withLiveValues returns a stored object with the values that the live one had before the failed run.
+// failed is the object's node in that run's plan, if it had one.
+func withLiveValues(stored *model.Node, failed *node) *unstructured.Unstructured {
+	if failed == nil {
+		return stored.Object
+	}
+	switch d := failed.Snapshot().Decision; {
+	case d.Live == nil, d.Want == nil, d.Live.GetAPIVersion() != stored.Object.GetAPIVersion():
+	case d.Want.FromSecret && !failed.Is(object.Secret):
+		// The stored node does not know which of those values were built from a Secret.
+	case object.Label(d.Live, object.PinLabel) != "", object.Label(d.Live, object.BridgeLabel) != "":
+		// A selector that a handover has set is not meant to last.
+	default:
+		return fields.Revert(stored.Object, d.Want.Content(), d.Live)
+	}
+	return stored.Object
+}
+
+// withRotatedKeys returns a Secret with the values that others had set before the failed run, since the revision's may have been retired.
+// Their field managers tell those values from the ones of earlier failed runs. Any other object is returned as it is.
+func withRotatedKeys(stored *unstructured.Unstructured, failed *node) *unstructured.Unstructured {
+	if failed == nil || !failed.Is(object.Secret) || failed.Snapshot().Decision.Live == nil {
+		return stored
+	}
+	before, secret := failed.Snapshot().Decision.Live, stored.DeepCopy()
+	for _, key := range desired.RotatedKeys(before) {
+		if object.Get(secret, key...) != nil {
+			object.Set(secret, object.String(before, key...), key...)
+		}
+	}
+	return secret
+}
