@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
@@ -36,6 +38,26 @@ func TestAScaleDownNamesThePVCsThatKubernetesDeletes(t *testing.T) {
 		t.Errorf("with Retain it warns: %s", warnings)
 	}
 	s.Converge(s.Load("sts-0.yaml"), defaults)
+}
+
+func TestAPlanNamesThePVCThatAnUpdateOrARecreateStopsMounting(t *testing.T) {
+	s := newScenario(t, "")
+	web := func(track, claim string) *graph.Graph {
+		d := testkit.Deployment("web", testkit.Labels{"app": track}, "web:1", 0)
+		pod := &d.Spec.Template.Spec
+		pod.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}}
+		pod.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+		return s.Graph(d)
+	}
+	losses := func(g *graph.Graph) string {
+		return strings.Join(testkit.ChangeOf(t, s.Plan(g, recreating), "Deployment", "web").Losses, "\n")
+	}
+	s.Apply(web("blue", "files"), defaults)
+	s.WantWords(losses(web("blue", "empty")), "no longer mount: files")
+	s.WantWords(losses(web("green", "empty")), "no longer mount: files")
+	if lost := losses(web("green", "files")); lost != "" {
+		t.Errorf("with the same PVC it warns: %s", lost)
+	}
 }
 
 // killBeforeItsReplacement ends a run that recreates the StatefulSet db once the old one is gone.

@@ -15,6 +15,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/handover"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
+	"github.com/stateengine/stateengine/engine/internal/retain"
 	"github.com/stateengine/stateengine/engine/internal/schedule"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/traffic"
@@ -56,6 +57,9 @@ func (r *workloadRules) decided(ctx context.Context, v *objectVisit) error {
 		v.held = true
 	case v.Action == stage.Create && v.env.autoscalers.MayScale(v.node.ID) && v.duties.Replicas > object.Size(v.Body):
 		object.Set(v.Body, v.duties.Replicas, object.Replicas...)
+	}
+	if v.Action.Writes() && v.Live != nil && !v.Want.Unknown {
+		v.node.WarnOfLoss(retain.Unmounted(v.Live, cmp.Or(v.After, v.Body)))
 	}
 	overlaps := v.Handover != nil && v.Handover.Kind == resource.Overlap
 	replacesPods := v.StartsRollout() || v.Action == stage.Recreate || v.Action == stage.Create && v.duties.Replicas > 0
