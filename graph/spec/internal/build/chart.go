@@ -196,7 +196,12 @@ func (in instance) releaseMembers(u *unit, use ChartUse, inline *expr.Template) 
 		if use.At.File != "" {
 			subject = use.At.String() + ": " + subject
 		}
-		in.report.Add(fmt.Errorf("%s: %s", redact.Printable(subject), redact.Printable(strings.TrimSpace(err.Error()))))
+		text, gap := strings.TrimSpace(err.Error()), " "
+		// A chart's own message often has several lines, which are shown as such only below a colon.
+		if first, _, several := strings.Cut(text, "\n"); several && !strings.HasSuffix(first, ":") {
+			gap = "\n"
+		}
+		in.report.Add(fmt.Errorf("%s:%s%s", redact.Printable(subject), gap, redact.Printable(text)))
 		return nil
 	}
 	for i, o := range rendered.Objects {
