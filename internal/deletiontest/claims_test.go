@@ -43,11 +43,11 @@ func TestAScaleDownNamesThePVCsThatKubernetesDeletes(t *testing.T) {
 func TestAPlanNamesThePVCThatAnUpdateOrARecreateStopsMounting(t *testing.T) {
 	s := newScenario(t, "")
 	web := func(track, claim string) *graph.Graph {
-		d := testkit.Deployment("web", testkit.Labels{"app": track}, "web:1", 0)
+		d := testkit.Deployment("web", testkit.Labels{"app": track}, "web:1", 1)
 		pod := &d.Spec.Template.Spec
 		pod.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}}
 		pod.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
-		return s.Graph(d)
+		return s.Graph(d, testkit.Claim("files", "1Gi"), testkit.Claim("empty", "1Gi"))
 	}
 	losses := func(g *graph.Graph) string {
 		return strings.Join(testkit.ChangeOf(t, s.Plan(g, recreating), "Deployment", "web").Losses, "\n")

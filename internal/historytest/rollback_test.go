@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stateengine/stateengine/engine"
@@ -384,8 +385,32 @@ func TestGoingBackAfterTwoFailuresKeepsARotatedPasswordAndNamesWhatItLoses(t *te
 	}
 	s.WantWords(strings.Join(result.Rollback.Warnings, "\n"),
 		"db keeps the changes that it had before the failed run, and so differs from revision 1 in data.k",
-		"tuned goes back to before the earlier runs that did not succeed, and so loses what it had before this one in data.k, metadata.labels.version",
+		"tuned does not go back to what this run found in data.k, metadata.labels.version",
 		"extra is not rolled back")
+}
+
+func TestGoingBackKeepsAPasswordThatWasSetInAKeyOrASecretThatTheRevisionLacks(t *testing.T) {
+	empty := &corev1.Secret{ObjectMeta: testkit.Secret("db", "").ObjectMeta}
+	for name, good := range map[string][]client.Object{"a key": {empty}, "a Secret": nil} {
+		t.Run(name, func(t *testing.T) {
+			s, secret := newScenario(t), testkit.Secret("db", "changeme1")
+			failing := func(version string) *graph.Graph {
+				g := s.failing(version)
+				g.Add(secret)
+				return g
+			}
+			s.Apply(s.Graph(append(good, testkit.ConfigMap("settings", "1"))...), recording)
+			s.Fail(failing("2"), recording)
+			s.Patch(secret, `{"stringData": {"k": "rotated22"}}`)
+			rotated := object.String(s.Live(secret), "data", "k")
+
+			s.Fail(failing("3"), atomic, "rolled back to revision 1")
+			if got := object.String(s.Live(secret), "data", "k"); got != rotated {
+				t.Errorf("the password is %q, want %q", got, rotated)
+			}
+			s.wantSettings("1")
+		})
+	}
 }
 
 func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *testing.T) {

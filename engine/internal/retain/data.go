@@ -145,7 +145,7 @@ func LeftClaims(live *unstructured.Unstructured) (warnings []string) {
 		return nil
 	}
 	for _, template := range object.Items(live, "spec", "volumeClaimTemplates") {
-		warnings = append(warnings, fmt.Sprintf("its claims, %s*, are not deleted with it, but a StatefulSet of another name starts without their data", object.ClaimPrefix(live, template)))
+		warnings = append(warnings, fmt.Sprintf("its claims, %s*, are not deleted with it, and only a StatefulSet of the same name uses them again", object.ClaimPrefix(live, template)))
 	}
 	return warnings
 }

@@ -19,6 +19,9 @@ func Unmounted(live, after *unstructured.Unstructured) string {
 		return ""
 	}
 	for claim := range mountedClaims(after) {
+		if object.IsUnknown(claim) {
+			return ""
+		}
 		delete(lost, claim)
 	}
 	staying := slices.Collect(maps.Values(templateClaims(after)))

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/internal/table"
+	"github.com/stateengine/stateengine/resource"
 )
 
 func TestAPVCThatIsNoLongerMountedIsWarnedOf(t *testing.T) {
@@ -31,6 +32,7 @@ func TestAPVCThatIsNoLongerMountedIsWarnedOf(t *testing.T) {
 		"an emptyDir takes its place":    {db("", files, mount), db("", "{name: data, emptyDir: {}}", mount), "mount: files"},
 		"another PVC takes its place":    {db("", files, mount), db("", "{name: data, persistentVolumeClaim: {claimName: new}}", mount), "mount: files"},
 		"the volume gets another name":   {db("", files, mount), db("", "{name: v, persistentVolumeClaim: {claimName: files}}", "volumeMounts: [{name: v}]"), ""},
+		"the PVC is not known yet":       {db("", files, mount), db("", "{name: data, persistentVolumeClaim: {claimName: '"+resource.Unknown+"'}}", mount), ""},
 		"an emptyDir goes":               {db("", "{name: data, emptyDir: {}}", mount), db("", "", ""), ""},
 	} {
 		table.Says(t, name, Unmounted(c.live, c.after), c.want)

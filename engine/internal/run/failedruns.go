@@ -24,13 +24,15 @@ type failedRuns struct {
 	changedEarlier map[resource.ID]bool
 	// hotfixes has each object that a run with --only has written, as the latest such run stored it.
 	hotfixes map[resource.ID]history.Node
+	// last is the revision of the run that has just failed, or nil.
+	last *history.Revision
 	// unread counts the revisions that are gone or damaged. What they have changed is left as it is.
 	unread int
 }
 
 // readFailedRuns reads the revisions since the one to go back to. planned and current are the plan and the revision of the run that has just failed.
 func readFailedRuns(ctx context.Context, back *rollback, planned *round, untouched map[resource.ID]bool, current int) failedRuns {
-	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]history.Node{}, current - back.Number}
+	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]history.Node{}, nil, current - back.Number}
 	for _, n := range planned.nodes() {
 		action := n.Snapshot().Decision.Action
 		runs.changed[n.ID] = runs.changed[n.ID] || action.Writes() && !untouched[n.ID]
@@ -48,7 +50,9 @@ func readFailedRuns(ctx context.Context, back *rollback, planned *round, untouch
 		if h.Outcome == inventory.Partial {
 			runs.noteHotfix(later)
 		}
-		if h.Number != current && (h.Outcome == inventory.Failed || h.Outcome == inventory.Unfinished) {
+		if h.Number == current {
+			runs.last = later
+		} else if h.Outcome == inventory.Failed || h.Outcome == inventory.Unfinished {
 			runs.noteEarlier(later)
 		}
 	}

@@ -19,7 +19,7 @@ type round struct {
 	graph, prune *pass
 	// first are the leaving nodes that were removed before the pass over the graph.
 	first []*node
-	// outages are the Services that a plan may leave without endpoints, and idle, in a run that may be undone, those that have none now.
+	// outages are the Services and routes that a plan may leave without endpoints, and idle, in a run that may be undone, the Services that have none now.
 	outages map[resource.ID]traffic.Outage
 	idle    []resource.ID
 }

@@ -32,7 +32,7 @@ func (pl planner) planTraffic(ctx context.Context, r *round) error {
 	for _, n := range r.nodes() {
 		if kind := n.ID.GroupKind(); kind == object.Service || object.Serves(kind) {
 			d := n.Snapshot().Decision
-			namespaces[n.ID.Namespace] = namespaces[n.ID.Namespace] || d.Action.Writes() || d.Handover != nil
+			namespaces[n.ID.Namespace] = namespaces[n.ID.Namespace] || d.Action.Writes() || d.Handover != nil || d.Action == stage.Keep
 		}
 	}
 	for namespace, concerned := range namespaces {
@@ -54,6 +54,30 @@ func (pl planner) planTraffic(ctx context.Context, r *round) error {
 			r.idle = append(r.idle, scene.Idle()...)
 		}
 	}
+	return pl.judgeRoutes(ctx, r)
+}
+
+// judgeRoutes gives the verdict of downtime to each route that is switched to a Service with no pods.
+func (pl planner) judgeRoutes(ctx context.Context, r *round) error {
+	assessed := traffic.Assessment{Verdicts: map[resource.ID]traffic.Verdict{}}
+	for _, n := range r.graph.nodes {
+		if !traffic.IsRoute(n.ID.GroupKind()) {
+			continue
+		}
+		var reason string
+		err := pl.retry(ctx, func() (err error) {
+			reason, err = task.RouteOutage(ctx, r.graph.env, r.graph.reader, peers{pass: r.graph}, n.Snapshot())
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if reason != "" {
+			assessed.Verdicts[n.ID] = traffic.Verdict{Loss: traffic.Downtime, Reason: reason, Allowed: n.AllowDowntime}
+			r.outages[n.ID] = traffic.Outage{Verdict: assessed.Verdicts[n.ID], Lasting: true}
+		}
+	}
+	pl.judge(r, assessed)
 	return nil
 }
 

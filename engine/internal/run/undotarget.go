@@ -2,10 +2,12 @@ package run
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/desired"
+	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
@@ -18,6 +20,7 @@ import (
 func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnings []string) {
 	runs.spareWhatServes(planned)
 	runs.joinRelabelled(back.graph.Nodes)
+	runs.addOverwrittenSecrets(back.graph, planned)
 	stored := map[resource.ID]bool{}
 	for _, n := range back.graph.Nodes {
 		if n.NoObject {
@@ -43,17 +46,44 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d in %s", id, back.Number, kept))
 		}
 		if lost := differing(asFound, n.Object); lost != "" {
-			warnings = append(warnings, fmt.Sprintf("%s goes back to before the earlier runs that did not succeed, and so loses what it had before this one in %s", id, lost))
+			warnings = append(warnings, fmt.Sprintf("%s does not go back to what this run found in %s, because an earlier failed run changed the object too: any hotfix there is lost", id, lost))
 		}
 	}
 	for _, n := range planned.nodes() {
 		if !n.NoObject && !stored[n.ID] && !runs.added[n.ID] && runs.changed[n.ID] {
-			warnings = append(warnings, fmt.Sprintf("%s is not rolled back, because revision %d does not have it: it stays as the failed run has changed or deleted it", n.ID, back.Number))
+			warnings = append(warnings, fmt.Sprintf("%s is not rolled back, because revision %d does not have it: what the failed runs did to it stands", n.ID, back.Number))
 			stored[n.ID] = true
 		}
 	}
 	back.client.opts.Added = runs.added
 	return warnings
+}
+
+// addOverwrittenSecrets adds to the graph of a revision each Secret that it lacks and that stays, if the failed run
+// has updated it while it had keys that others had set. Nothing else could bring their values back.
+func (runs failedRuns) addOverwrittenSecrets(g *model.Graph, planned *round) {
+	if runs.last == nil {
+		return
+	}
+	last, err := runs.last.Graph(g.Name, g.Namespace)
+	if err != nil {
+		return // The warnings then say that those Secrets are not rolled back.
+	}
+	for _, n := range last.Nodes {
+		if n.NoObject || n.Stored.Untouched {
+			continue
+		}
+		id := object.IDOf(n.Object)
+		failed := planned.graph.byID[id]
+		if failed == nil || !failed.Is(object.Secret) || runs.added[id] || !runs.changed[id] {
+			continue
+		}
+		isStored := slices.ContainsFunc(g.Nodes, func(other *model.Node) bool { return !other.NoObject && object.IDOf(other.Object) == id })
+		if d := failed.Snapshot().Decision; !isStored && d.Action == stage.Update && len(desired.RotatedKeys(d.Live)) > 0 {
+			n.Graph, n.Name, n.Groups, n.DependsOn, n.Follows = g, "", nil, nil, nil
+			g.Nodes = append(g.Nodes, n)
+		}
+	}
 }
 
 // differing names the fields in which two objects differ.
@@ -90,10 +120,11 @@ func withRotatedKeys(stored *unstructured.Unstructured, failed *node) *unstructu
 	if failed == nil || !failed.Is(object.Secret) || failed.Snapshot().Decision.Live == nil {
 		return stored
 	}
-	before, secret := failed.Snapshot().Decision.Live, stored.DeepCopy()
-	for _, key := range desired.RotatedKeys(before) {
-		if object.Get(secret, key...) != nil {
-			object.Set(secret, object.String(before, key...), key...)
+	d, secret := failed.Snapshot().Decision, stored.DeepCopy()
+	for _, key := range desired.RotatedKeys(d.Live) {
+		// A key that neither declares is still theirs, and stays so.
+		if object.Get(secret, key...) != nil || object.Get(d.Want.Content(), key...) != nil {
+			object.Set(secret, object.String(d.Live, key...), key...)
 		}
 	}
 	return secret

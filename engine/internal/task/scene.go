@@ -131,7 +131,7 @@ func workloadOutlook(env *Env, n *Settings, d *Decision) traffic.Workload {
 		w.Way = traffic.InPlace
 	}
 	if n.Leaving {
-		w.Declared = nil
+		w.Declared, w.Kept = nil, d.Action == stage.Keep
 	}
 	if d.Want != nil && d.Want.Unknown {
 		w.Undecided, w.Unknown = true, d.Want.UnknownAnywhere || hasUnknown(w.Declared) || w.Declared == nil

@@ -39,6 +39,9 @@ func (r *workloadRules) decided(ctx context.Context, v *objectVisit) error {
 	if !v.Action.Writes() && v.member.Handover == nil {
 		return nil
 	}
+	if v.Action.Writes() && v.Live != nil && !v.Want.UnknownAnywhere {
+		v.node.WarnOfLoss(retain.Unmounted(v.Live, cmp.Or(v.After, v.Body)))
+	}
 	if v.StartsRollout() || v.Action == stage.Recreate {
 		autoscaler, _ := declaredAutoscaler(v.visit, v.node.ID)
 		v.maxReplicas = autoscaler.Most
@@ -57,9 +60,6 @@ func (r *workloadRules) decided(ctx context.Context, v *objectVisit) error {
 		v.held = true
 	case v.Action == stage.Create && v.env.autoscalers.MayScale(v.node.ID) && v.duties.Replicas > object.Size(v.Body):
 		object.Set(v.Body, v.duties.Replicas, object.Replicas...)
-	}
-	if v.Action.Writes() && v.Live != nil && !v.Want.Unknown {
-		v.node.WarnOfLoss(retain.Unmounted(v.Live, cmp.Or(v.After, v.Body)))
 	}
 	overlaps := v.Handover != nil && v.Handover.Kind == resource.Overlap
 	replacesPods := v.StartsRollout() || v.Action == stage.Recreate || v.Action == stage.Create && v.duties.Replicas > 0

@@ -99,7 +99,7 @@ func (c *serviceCase) isComing(w Workload) bool {
 
 // stays tells whether the Service, as it is now, will reach a workload's new pods too.
 func (c *serviceCase) stays(w Workload) bool {
-	return w.replicas() > 0 && !c.service.marked(w, object.BridgeLabel) && (w.Unknown || Reaches(c.service.Before, w.After))
+	return w.WillServe(c.service.Before) && !c.service.marked(w, object.BridgeLabel)
 }
 
 // holdsOn tells whether a workload keeps ready pods in the Service, with no help, until the Service no longer needs them.

@@ -54,7 +54,9 @@ type Workload struct {
 	Untested bool
 	// Absent tells a removal among the graph's own nodes, and First one that comes before all of those.
 	Absent, First bool
-	Drain         time.Duration
+	// Kept tells that it has left the graph, and stays in the cluster all the same.
+	Kept  bool
+	Drain time.Duration
 }
 
 // Service is a Service as it is, and as the run would leave it.
@@ -216,12 +218,27 @@ func (s Scene) Assess() Assessment {
 			a.judge(w.ID, Verdict{Downtime, w.stopsFirst(), w.AllowDowntime})
 		}
 	}
+	for _, w := range s.Workloads {
+		if w.Kept {
+			s.warnOfSharing(w, a)
+		}
+	}
 	for _, service := range s.Services {
 		if service.changes() || slices.ContainsFunc(s.around(service), func(w Workload) bool { return w.changes() && service.serves(w) }) {
 			s.assess(service, a)
 		}
 	}
 	return a
+}
+
+// warnOfSharing names the Services that will send traffic to a kept workload as well as to one of the graph.
+func (s Scene) warnOfSharing(kept Workload, a Assessment) {
+	for _, service := range s.ServicesAround(kept.allLabels()...) {
+		shares := func(w Workload) bool { return !w.Kept && !w.Unknown && w.WillServe(service.After) }
+		if kept.WillServe(service.After) && slices.ContainsFunc(s.around(service), shares) {
+			a.warn(kept.ID, "its pods go on getting a share of the traffic of %s: scale it to 0 to end that", service.id())
+		}
+	}
 }
 
 // Idle returns the Services that send traffic to no workload now, which includes those that do not exist yet.
@@ -295,6 +312,11 @@ func dependsOnAny(vertices []*model.Vertex, matches func(*model.Vertex) bool) bo
 }
 
 func (w Workload) changes() bool { return w.Way != Unchanged || len(w.Detached) > 0 }
+
+// WillServe tells whether the run leaves the workload with pods that a Service reaches, or may reach.
+func (w Workload) WillServe(service *unstructured.Unstructured) bool {
+	return w.replicas() > 0 && (w.Unknown || Reaches(service, w.After))
+}
 
 // replicas is how many pods the workload will have. A DaemonSet's number is only in its status.
 func (w Workload) replicas() int64 {
