@@ -385,7 +385,7 @@ func TestGoingBackAfterTwoFailuresKeepsARotatedPasswordAndNamesWhatItLoses(t *te
 	}
 	s.WantWords(strings.Join(result.Rollback.Warnings, "\n"),
 		"db keeps the changes that it had before the failed run, and so differs from revision 1 in data.k",
-		"tuned does not go back to what this run found in data.k, metadata.labels.version",
+		"tuned loses the values that were set outside the graph in data.k, because",
 		"extra is not rolled back")
 }
 

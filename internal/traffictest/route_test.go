@@ -10,7 +10,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/testkit"
@@ -66,56 +65,6 @@ func TestAnIngressAndAnHTTPRouteKeepTheirBackendUntilTheNewOneIsReady(t *testing
 	s.Converge(version("storefront", "v2.yaml", "-never-ready", ""), defaults)
 	wantBackend("storefront")
 	s.wantGone(service("web"))
-}
-
-// blueGreen returns a graph with two Deployments, a Service for each, and an Ingress that leads to the live one. Green has one pod.
-func (s *scenario) blueGreen(live string, blue int32) *graph.Graph {
-	g := s.Graph(testkit.YAML(s.T, `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: shop},
-		spec: {defaultBackend: {service: {name: `+live+`, port: {number: 80}}}}}`))
-	for name, replicas := range map[string]int32{"blue": blue, "green": 1} {
-		g.Add(testkit.Deployment(name, testkit.Labels{"app": name}, "app:1", replicas))
-		g.Add(testkit.Service(name, testkit.Labels{"app": name}))
-	}
-	return g
-}
-
-func TestARouteThatIsSwitchedToAServiceWithNoPodsHasTheVerdictOfDowntime(t *testing.T) {
-	s, only := newScenario(t, ""), engine.Options{Only: []string{"Ingress/shop"}}
-	wantDowntime := func(why string, g *graph.Graph, opts engine.Options, want bool) {
-		t.Helper()
-		verdict := testkit.ChangeOf(t, s.Plan(g, opts), "Ingress", "shop").Traffic
-		if got := verdict != nil && verdict.Verdict == engine.Downtime; got != want {
-			t.Errorf("%s: the verdict is %+v", why, verdict)
-		}
-	}
-	s.Apply(s.blueGreen("green", 0), defaults)
-	wantDowntime("blue stays at 0", s.blueGreen("blue", 0), defaults, true)
-	wantDowntime("blue gets a pod", s.blueGreen("blue", 1), defaults, false)
-	wantDowntime("the run leaves out blue's pod", s.blueGreen("blue", 1), only, true)
-	s.Fail(s.blueGreen("blue", 0), engine.Options{NoDowntime: true}, "would lose traffic", "leaves with no pods")
-	s.WantNoWrites()
-
-	s.Apply(s.blueGreen("green", 1), defaults)
-	wantDowntime("blue has a pod", s.blueGreen("blue", 1), only, false)
-	wantDowntime("blue loses its pod", s.blueGreen("blue", 0), defaults, true)
-}
-
-func TestAFailedRunIsNotUndoneToABackendWithNoPods(t *testing.T) {
-	s := newScenario(t, "")
-	failing := func(blue int32, value string) *graph.Graph {
-		g := s.blueGreen("green", blue)
-		g.Add(testkit.ConfigMap("check", value), graph.FailWhen(func(*corev1.ConfigMap) (bool, error) { return true, nil }))
-		return g
-	}
-	s.Apply(s.blueGreen("blue", 1), engine.Options{History: 10})
-	s.Fail(failing(1, "1"), engine.Options{History: 10})
-	s.Patch(deployment("blue"), `{"spec": {"replicas": 0}}`)
-
-	s.Fail(failing(0, "2"), engine.Options{History: 10, RollbackOnFailure: true}, "was not rolled back", "leaves with no pods")
-	var ingress networkingv1.Ingress
-	if s.get("shop", &ingress); ingress.Spec.DefaultBackend.Service.Name != "green" {
-		t.Errorf("the Ingress leads to %s", ingress.Spec.DefaultBackend.Service.Name)
-	}
 }
 
 func TestAKeptWorkloadThatStillGetsTrafficIsWarnedOf(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/stateengine/stateengine/engine/internal/desired"
 	"github.com/stateengine/stateengine/engine/internal/history"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
@@ -24,6 +26,8 @@ type failedRuns struct {
 	changedEarlier map[resource.ID]bool
 	// hotfixes has each object that a run with --only has written, as the latest such run stored it.
 	hotfixes map[resource.ID]history.Node
+	// written has the objects as each of those earlier runs stored them.
+	written map[resource.ID][]*unstructured.Unstructured
 	// last is the revision of the run that has just failed, or nil.
 	last *history.Revision
 	// unread counts the revisions that are gone or damaged. What they have changed is left as it is.
@@ -32,7 +36,7 @@ type failedRuns struct {
 
 // readFailedRuns reads the revisions since the one to go back to. planned and current are the plan and the revision of the run that has just failed.
 func readFailedRuns(ctx context.Context, back *rollback, planned *round, untouched map[resource.ID]bool, current int) failedRuns {
-	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]history.Node{}, nil, current - back.Number}
+	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]history.Node{}, map[resource.ID][]*unstructured.Unstructured{}, nil, current - back.Number}
 	for _, n := range planned.nodes() {
 		action := n.Snapshot().Decision.Action
 		runs.changed[n.ID] = runs.changed[n.ID] || action.Writes() && !untouched[n.ID]
@@ -78,6 +82,12 @@ func untouched(ctx context.Context, planned *round, failed *Result) map[resource
 }
 
 func (runs failedRuns) noteEarlier(failed *history.Revision) {
+	for _, n := range failed.Nodes {
+		if n.Object != nil {
+			id := object.IDOf(n.Object)
+			runs.written[id] = append(runs.written[id], n.Object)
+		}
+	}
 	for i, change := range failed.Changes {
 		id := change.Object
 		// The record of a killed run does not say how far it came, nor does any record for a handover and its Services.

@@ -45,8 +45,8 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 		if kept := differing(recorded, n.Object); kept != "" {
 			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d in %s", id, back.Number, kept))
 		}
-		if lost := differing(asFound, n.Object); lost != "" {
-			warnings = append(warnings, fmt.Sprintf("%s does not go back to what this run found in %s, because an earlier failed run changed the object too: any hotfix there is lost", id, lost))
+		if lost := differing(asFound, append(runs.written[id], n.Object)...); lost != "" {
+			warnings = append(warnings, fmt.Sprintf("%s loses the values that were set outside the graph in %s, because an earlier failed run changed the object too", id, lost))
 		}
 	}
 	for _, n := range planned.nodes() {
@@ -86,12 +86,18 @@ func (runs failedRuns) addOverwrittenSecrets(g *model.Graph, planned *round) {
 	}
 }
 
-// differing names the fields in which two objects differ.
-func differing(a, b *unstructured.Unstructured) string {
+// differing names the fields in which an object differs from each of some others.
+func differing(u *unstructured.Unstructured, others ...*unstructured.Unstructured) string {
 	const mostNamed = 5
-	var paths []object.Path
-	for _, difference := range object.Diff(a, b) {
-		paths = append(paths, difference.Path)
+	var paths []string
+	times := map[string]int{}
+	for _, other := range others {
+		for _, difference := range object.Diff(u, other) {
+			path := difference.Path.String()
+			if times[path]++; times[path] == len(others) {
+				paths = append(paths, path)
+			}
+		}
 	}
 	return prose.List(paths, mostNamed)
 }

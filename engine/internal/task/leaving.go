@@ -18,7 +18,9 @@ import (
 // takes its place, and the drain. A destroy has neither, since nothing takes the place of anything.
 func (v removalVisit) holdTraffic(ctx context.Context) (await, drain []stage.Stage, err error) {
 	isWorkload := object.Serves(v.node.ID.GroupKind())
-	if v.env.Destroying || !isWorkload && !traffic.HasPublicAddress(v.Live) {
+	// The prune comes after all routes anyway.
+	mayBeBackend := !v.node.Leaving && v.Live != nil && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0
+	if v.env.Destroying || !isWorkload && !traffic.HasPublicAddress(v.Live) && (!mayBeBackend || !v.node.Is(object.Service)) {
 		return nil, nil, nil
 	}
 	if isWorkload {
@@ -31,14 +33,23 @@ func (v removalVisit) holdTraffic(ctx context.Context) (await, drain []stage.Sta
 	switch {
 	case !known:
 		return nil, nil, err
-	case !isWorkload && mayWait:
-		return v.awaitAddresses(), nil, nil
-	case !isWorkload || len(scene.Services) == 0:
+	case !isWorkload:
+		if mayWait && traffic.HasPublicAddress(v.Live) {
+			await = v.awaitAddresses()
+		}
+		if mayBeBackend {
+			await = append(await, v.awaitRoutes(scene.RoutesLeaving(v.node.ID))...)
+		}
+		return await, nil, nil
+	case len(scene.Services) == 0:
 		return nil, nil, nil
 	}
 	await, drain = releaser{v.visit, v.handover(inventory.Handover{}), v.Live}.stages(&scene)
 	if !mayWait {
 		await = nil
+	}
+	if mayBeBackend {
+		await = append(v.awaitRoutes(scene.DutiesOf(workloadOutlook(v.env, &v.node.Settings, &v.Decision)).Routes), await...)
 	}
 	return await, drain, nil
 }

@@ -85,6 +85,16 @@ func awaitBackends(ctx context.Context, v *objectVisit, backends []resource.ID) 
 	return stage.Progress{}, nil
 }
 
+// awaitRoutes returns the stage in which an old backend, or its workload, waits for some routes to switch and to drain.
+func (v *visit) awaitRoutes(routes []*model.Vertex) []stage.Stage {
+	if len(routes) == 0 {
+		return nil
+	}
+	return []stage.Stage{{Name: "wait until its routes have switched to their new backends", Run: func(context.Context, *cluster.Writer) (stage.Progress, error) {
+		return awaitNodes(v.peers, routes, "it stays as it is"), nil
+	}}}
+}
+
 // onceReady gives the route's controller the drain time to follow, before the old backends may go.
 func (routeRules) onceReady(v *objectVisit) []stage.Stage {
 	return stage.Releasing(schedule.Ready, []stage.Stage{{Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {

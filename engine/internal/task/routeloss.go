@@ -6,75 +6,88 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/handover"
 	"github.com/stateengine/stateengine/engine/internal/traffic"
-	"github.com/stateengine/stateengine/internal/apierror"
-	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 )
 
-// RouteOutage says why a planned change of a route moves traffic from a Service that has ready pods to one
-// of the graph that the run leaves with none, or returns "". The route cannot wait for such a Service.
-func RouteOutage(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, route Snapshot) (string, error) {
-	d := route.Decision
-	if !d.Action.Writes() || d.Live == nil || d.Want == nil || d.Want.UnknownAnywhere {
+// RouteOutage says how going from one route to another moves traffic from a Service that has ready pods
+// to a backend that the plan leaves with none, or returns "". A route cannot wait for such a backend.
+func RouteOutage(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, before, after *unstructured.Unstructured) (string, error) {
+	from, to := traffic.Moves(before, after)
+	var serving *traffic.Backend
+	for i := 0; i < len(from) && len(to) > 0 && serving == nil; i++ {
+		switch serves, err := mayServe(ctx, r, from[i].Service); {
+		case err != nil:
+			return "", err
+		case serves:
+			serving = &from[i]
+		}
+	}
+	if serving == nil {
 		return "", nil
 	}
-	for _, from := range traffic.Rerouted(d.Live, d.Want.Content()) {
-		for _, to := range traffic.Rerouted(d.Want.Content(), d.Live) {
-			service := env.ByID[to]
-			if service == nil || service.IsRef {
-				continue
-			}
-			switch serves, err := willServe(ctx, env, r, peers, service); {
-			case err != nil:
-				return "", err
-			case serves:
-				continue
-			}
-			switch serves, err := mayServe(ctx, r, from); {
-			case err != nil:
-				return "", err
-			case serves:
-				return fmt.Sprintf("%s moves traffic from %s to %s, which this run leaves with no pods", route.ID, from, to), nil
-			}
+	for _, backend := range to {
+		switch fault, err := faultOf(ctx, env, r, peers, backend); {
+		case apierrors.IsForbidden(err):
+		case err != nil:
+			return "", err
+		case fault != "":
+			return fmt.Sprintf("%s moves traffic from %s to %s, which %s", object.IDOf(after), serving.Service, backend.Service, fault), nil
 		}
 	}
 	return "", nil
 }
 
-// willServe is mayServe for a Service of the graph as the plan would leave it.
-func willServe(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, v *model.Vertex) (_ bool, err error) {
-	planned := peers.Planned(v)
-	service := serviceOutlook(env, planned)
-	if !planned.Decision.Action.Writes() && service.After == nil {
-		if service.After, err = r.Get(ctx, handover.Services, v.ID); err != nil {
-			return apierrors.IsForbidden(err), apierror.IgnoreForbidden(err)
+// faultOf says why a backend will have no endpoints once the plan is carried out, or returns "".
+func faultOf(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, backend traffic.Backend) (_ string, err error) {
+	var service traffic.Service
+	if v := env.ByID[backend.Service]; v != nil {
+		if service = serviceOutlook(env, peers.Planned(v)); service.Unknown {
+			return "", nil
 		}
 	}
-	switch selector := traffic.Selector(service.After); {
-	case service.Unknown:
-		return true, nil
+	if object.IsUnknown(backend.Service.String()) {
+		return "", nil
+	}
+	if service.Before == nil && service.After == nil {
+		if service.After, err = r.Get(ctx, handover.Services, backend.Service); err != nil {
+			return "", err
+		}
+	}
+	switch {
 	case service.After == nil:
-		return false, nil
-	case len(selector) == 0, env.Traffic.SelectsCustom(v.ID.Namespace, selector):
+		return "does not exist after this run", nil
+	case !backend.IsPortOf(service.After) && !object.HasUnknown(service.After):
+		return "has no port " + backend.Port, nil
+	}
+	if serves, err := willServe(ctx, env, r, peers, service.After); serves || err != nil {
+		return "", err
+	}
+	return "this run leaves with no endpoints", nil
+}
+
+// willServe is mayServe for a Service, and the graph's workloads, as the plan would leave them.
+func willServe(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, service *unstructured.Unstructured) (bool, error) {
+	if selector := traffic.Selector(service); len(selector) == 0 || env.Traffic.SelectsCustom(service.GetNamespace(), selector) {
 		return true, nil
 	}
 	losesPods := false
-	for _, workload := range Selected(env, peers, service.After) {
+	for _, workload := range Selected(env, peers, service) {
 		s := peers.Planned(workload)
 		w := workloadOutlook(env, s.Settings, s.Decision)
-		if w.WillServe(service.After) {
+		if w.WillServe(service) {
 			return true, nil
 		}
-		losesPods = losesPods || traffic.Reaches(service.After, w.Before)
+		losesPods = losesPods || traffic.Reaches(service, w.Before)
 	}
 	if losesPods {
 		return false, nil
 	}
 	// The pods may be those of a workload that the run leaves out, or that the graph does not have.
-	pods, err := handover.Selected(ctx, r, service.After)
-	return slices.ContainsFunc(pods, object.PodServes) || apierrors.IsForbidden(err), apierror.IgnoreForbidden(err)
+	pods, err := handover.Selected(ctx, r, service)
+	return slices.ContainsFunc(pods, object.PodServes), err
 }

@@ -26,7 +26,7 @@ import (
 type Scenes struct {
 	mu          sync.Mutex
 	byNamespace map[string]traffic.Scene
-	// planned are the Services and workloads, by namespace.
+	// planned are the Services, workloads and routes, by namespace.
 	planned map[string][]Snapshot
 }
 
@@ -40,7 +40,7 @@ func SceneOf(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, name
 	if env.Scenes.planned == nil {
 		env.Scenes.planned, env.Scenes.byNamespace = map[string][]Snapshot{}, map[string]traffic.Scene{}
 		for s := range peers.AllPlanned() {
-			if !s.Decision.Excluded && (s.Is(object.Service) || object.Serves(s.ID.GroupKind())) {
+			if !s.Decision.Excluded && (s.Is(object.Service) || object.Serves(s.ID.GroupKind()) || traffic.IsRoute(s.ID.GroupKind())) {
 				env.Scenes.planned[s.ID.Namespace] = append(env.Scenes.planned[s.ID.Namespace], s)
 			}
 		}
@@ -57,6 +57,13 @@ func SceneOf(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, name
 			unread[s.ID] = s.Vertex
 		case s.Is(object.Service):
 			inGraph[s.ID], scene.Services = true, append(scene.Services, serviceOutlook(env, s))
+		case d.Want == nil || d.Live == nil:
+		case d.Action.Writes():
+			scene.Routes = append(scene.Routes, traffic.Route{Vertex: s.Vertex, Before: d.Live, After: d.Want.Content()})
+		default:
+			if member, _ := env.Inventory.Member(s.ID); member.Switching {
+				scene.Routes = append(scene.Routes, traffic.Route{Vertex: s.Vertex, After: d.Live})
+			}
 		}
 	}
 	if podsChange {
@@ -70,7 +77,9 @@ func SceneOf(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, name
 			}
 		}
 	}
+	routes := scene.Routes
 	scene = traffic.NewScene(env.Traffic, scene.Services, scene.Workloads)
+	scene.Routes = routes
 	env.Scenes.byNamespace[namespace] = scene
 	return scene, nil
 }

@@ -156,6 +156,7 @@ func (v *objectVisit) awaitTurn() (stages []stage.Stage) {
 	if v.duties.Blocked != "" {
 		return []stage.Stage{stage.Stop(stage.Hold("held: " + v.duties.Blocked))}
 	}
+	stages = v.awaitRoutes(v.duties.Routes)
 	if len(v.duties.After) > 0 {
 		stages = append(stages, stage.Stage{Name: "wait until its Services have other ready pods", Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
 			if progress := awaitNodes(v.peers, v.duties.After, "its pods stay as they are"); progress.Stops() {

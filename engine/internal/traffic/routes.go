@@ -2,12 +2,14 @@ package traffic
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -17,36 +19,139 @@ func IsRoute(kind schema.GroupKind) bool {
 	return kind == object.Ingress || kind.Group == "gateway.networking.k8s.io" && strings.HasSuffix(kind.Kind, "Route")
 }
 
-// Backends returns the Services that a route leads to, in order. The route may be nil.
-func Backends(route *unstructured.Unstructured) (services []resource.ID) {
-	add := func(namespace, name string) {
-		if name != "" {
-			services = append(services, object.Ref(object.Service, cmp.Or(namespace, route.GetNamespace()), name))
+// Backend is where a route sends traffic. Port is a number, a name, or "".
+type Backend struct {
+	Service resource.ID
+	Port    string
+}
+
+// IsPortOf tells whether a Service has the backend's port. One of type ExternalName need not list its ports.
+func (b Backend) IsPortOf(service *unstructured.Unstructured) bool {
+	return b.Port == "" || object.IsUnknown(b.Port) || object.String(service, "spec", "type") == "ExternalName" ||
+		slices.ContainsFunc(object.Items(service, "spec", "ports"), func(port *unstructured.Unstructured) bool {
+			return b.Port == object.String(port, "name") || b.Port == fmt.Sprint(object.Int(port, "port"))
+		})
+}
+
+// albAction is the port by which the AWS Load Balancer Controller tells that a backend names an annotation, and no Service.
+const albAction = "use-annotation"
+
+func backends(route *unstructured.Unstructured) (all []Backend) {
+	add := func(namespace, name, port string, number int64) {
+		if number != 0 {
+			port = fmt.Sprint(number)
+		}
+		if name != "" && port != albAction {
+			all = append(all, Backend{object.Ref(object.Service, cmp.Or(namespace, route.GetNamespace()), name), port})
 		}
 	}
-	add("", object.String(route, "spec", "defaultBackend", "service", "name"))
+	addIngress := func(in *unstructured.Unstructured, path ...string) {
+		at := func(fields ...string) []string { return slices.Concat(path, fields) }
+		add("", object.String(in, at("name")...), object.String(in, at("port", "name")...), object.Int(in, at("port", "number")...))
+	}
+	addIngress(route, "spec", "defaultBackend", "service")
 	for _, rule := range object.Items(route, "spec", "rules") {
 		for _, path := range object.Items(rule, "http", "paths") {
-			add("", object.String(path, "backend", "service", "name"))
+			addIngress(path, "backend", "service")
 		}
 		for _, ref := range object.Items(rule, "backendRefs") {
 			isService := cmp.Or(object.String(ref, "kind"), object.Service.Kind) == object.Service.Kind
 			if isService && ref.Object["weight"] != int64(0) {
-				add(object.String(ref, "namespace"), object.String(ref, "name"))
+				add(object.String(ref, "namespace"), object.String(ref, "name"), "", object.Int(ref, "port"))
 			}
 		}
+	}
+	return all
+}
+
+// Backends returns the Services that a route leads to, in order. The route may be nil.
+func Backends(route *unstructured.Unstructured) (services []resource.ID) {
+	for _, backend := range backends(route) {
+		services = append(services, backend.Service)
 	}
 	return services
 }
 
 // Rerouted returns the Services that get traffic which a live route now leads elsewhere, or that the route gains.
 func Rerouted(want, live *unstructured.Unstructured) []resource.ID {
-	had, gains := Backends(live), Backends(want)
-	for _, id := range had {
-		if i := slices.Index(gains, id); i >= 0 {
-			gains = slices.Delete(gains, i, i+1)
-		}
-	}
+	gains := without(Backends(want), Backends(live))
 	slices.SortFunc(gains, resource.ID.Compare)
 	return slices.Compact(gains)
+}
+
+// Moves returns the backends that a change of a route takes traffic from, and those that it gives traffic to.
+func Moves(before, after *unstructured.Unstructured) (from, to []Backend) {
+	return without(backends(before), backends(after)), without(backends(after), backends(before))
+}
+
+// without removes from a list one occurrence of each of some items.
+func without[T comparable](list, items []T) []T {
+	for _, item := range items {
+		if i := slices.Index(list, item); i >= 0 {
+			list = slices.Delete(list, i, i+1)
+		}
+	}
+	return list
+}
+
+// Succeeds tells whether a new route takes requests that an old one took: they share a host, or neither names any.
+func Succeeds(route, old *unstructured.Unstructured) bool {
+	hosts := func(u *unstructured.Unstructured) []string {
+		names, _, _ := unstructured.NestedStringSlice(u.Object, "spec", "hostnames")
+		for _, rule := range object.Items(u, "spec", "rules") {
+			if host := object.String(rule, "host"); host != "" {
+				names = append(names, host)
+			}
+		}
+		return names
+	}
+	has, had := hosts(route), hosts(old)
+	if len(has)+len(had) == 0 {
+		return route.GetNamespace() == old.GetNamespace()
+	}
+	return slices.ContainsFunc(has, func(host string) bool { return slices.Contains(had, host) })
+}
+
+// Route is a route that a run changes, or whose old backends still drain.
+type Route struct {
+	*model.Vertex
+	// Before is nil if the route has been written already, and so may have led to any Service.
+	Before, After *unstructured.Unstructured
+}
+
+// RoutesLeaving returns the routes that have to switch away from a Service before it, or its last pods, may go.
+// It leaves out a route that may itself be waiting for that.
+func (s Scene) RoutesLeaving(service resource.ID) (routes []*model.Vertex) {
+	retires := func(v *model.Vertex) bool {
+		place, isWorkload := s.lookup.places[v.ID]
+		return v.State == resource.Absent || isWorkload && s.workload(place).retires()
+	}
+	for _, route := range s.Routes {
+		if route.Before != nil && !slices.Contains(Backends(route.Before), service) || slices.Contains(Backends(route.After), service) {
+			continue
+		}
+		awaited := []*model.Vertex{route.Vertex}
+		for _, id := range Rerouted(route.After, route.Before) {
+			for _, gained := range s.Services {
+				if gained.Vertex == nil || gained.ID != id {
+					continue
+				}
+				awaited = append(awaited, gained.Vertex)
+				for _, w := range s.around(gained) {
+					if object.Selects(Selector(gained.After), w.Declared) {
+						awaited = append(awaited, w.Vertex)
+					}
+				}
+			}
+		}
+		if !slices.ContainsFunc(awaited, retires) && !dependsOnAny(awaited, retires) {
+			routes = append(routes, route.Vertex)
+		}
+	}
+	return routes
+}
+
+// retires tells a workload that stops all its pods among the graph's own nodes: it is absent, or scaled to 0.
+func (w Workload) retires() bool {
+	return w.Absent || w.Way == InPlace && w.replicas() == 0 && object.HasReadyPods(w.Before)
 }

@@ -30,8 +30,16 @@ func TestARouteIsReroutedToTheBackendsThatItGains(t *testing.T) {
 		"a default backend":       {ingress("a"), table.Object("Ingress", "a", "spec: {defaultBackend: {service: {name: b}}}"), "[Service shop/b]"},
 		"a weight that was zero":  {route("{name: a}, {name: b, weight: 0}"), route("{name: a}, {name: b, weight: 1}"), "[Service shop/b]"},
 		"another namespace":       {route("{name: a}"), route("{name: a, namespace: other}"), "[Service other/a]"},
+		"an action of an ALB":     {ingress("a"), table.Object("Ingress", "a", "spec: {defaultBackend: {service: {name: b, port: {name: use-annotation}}}}"), "[]"},
 		"a backend of other kind": {route("{name: a}"), route("{name: b, kind: Bucket}"), "[]"},
 	} {
 		table.Equal(t, name, fmt.Sprint(Rerouted(c.desired, c.live)), c.want)
+	}
+}
+
+func TestARouteSucceedsOneWithWhichItSharesAHost(t *testing.T) {
+	old := table.Object("Ingress", "old", "spec: {rules: [{host: a.example}, {host: b.example}]}")
+	for spec, want := range map[string]bool{"rules: [{host: b.example}]": true, "hostnames: [a.example]": true, "rules: [{host: c.example}]": false, "rules: []": false} {
+		table.Equal(t, spec, Succeeds(table.Object("HTTPRoute", "new", "spec: {"+spec+"}"), old), want)
 	}
 }

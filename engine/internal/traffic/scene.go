@@ -1,7 +1,6 @@
 package traffic
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -80,6 +79,7 @@ type Service struct {
 type Scene struct {
 	Services  []Service
 	Workloads []Workload
+	Routes    []Route
 	Index     Index
 
 	lookup lookup
@@ -129,6 +129,8 @@ type Duties struct {
 	Pin []*model.Vertex
 	// After are the nodes that have to be through before its pods change.
 	After []*model.Vertex
+	// Routes are those that have to leave its Services before its last pods stop.
+	Routes []*model.Vertex
 	// Blocked says why it must not change at all, and Refused why the run cannot succeed.
 	Blocked, Refused string
 	// Replicas is how many pods serve now in the workloads that it succeeds.
@@ -261,6 +263,13 @@ func (s Scene) DutiesOf(w Workload) Duties {
 		}
 	}
 	duties := a.Duties[w.ID]
+	if w.retires() {
+		for _, service := range s.ServicesAround(w.allLabels()...) {
+			if service.serves(w) {
+				duties.Routes = append(duties.Routes, s.RoutesLeaving(service.id())...)
+			}
+		}
+	}
 	if w.Before == nil && duties.Replicas == 0 {
 		duties.Replicas = s.sizeOfNamesake(w)
 	}
@@ -333,7 +342,12 @@ func (w Workload) replicas() int64 {
 	return object.Size(w.Before)
 }
 
-func (s Service) id() resource.ID { return object.IDOf(cmp.Or(s.Before, s.After)) }
+func (s Service) id() resource.ID {
+	if s.Vertex != nil {
+		return s.ID
+	}
+	return object.IDOf(s.Before)
+}
 
 func (s Service) changes() bool { return s.Before != s.After }
 

@@ -1,0 +1,132 @@
+package traffictest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/testkit"
+	"github.com/stateengine/stateengine/resource"
+)
+
+func (s *scenario) ingress(name, backend string, port int) *unstructured.Unstructured {
+	const text = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: %s}, spec: {defaultBackend: {service: {name: %s, port: {number: %d}}}}}`
+	return testkit.YAML(s.T, fmt.Sprintf(text, name, backend, port))
+}
+
+func (s *scenario) wantBackend(want string) {
+	s.T.Helper()
+	if got := object.String(s.Live(s.ingress("shop", "any", 80)), "spec", "defaultBackend", "service", "name"); got != want {
+		s.T.Errorf("the Ingress leads to %s, want %s", got, want)
+	}
+}
+
+// blueGreen returns a graph with a route, two Deployments and a Service for each. Green has one pod.
+func (s *scenario) blueGreen(route *unstructured.Unstructured, blue int32) *graph.Graph {
+	g := s.Graph(route)
+	for name, replicas := range map[string]int32{"blue": blue, "green": 1} {
+		g.Add(testkit.Deployment(name, testkit.Labels{"app": name}, "app:1", replicas))
+		g.Add(testkit.Service(name, testkit.Labels{"app": name}))
+	}
+	return g
+}
+
+func TestARouteThatIsSwitchedToABackendWithNoEndpointsHasTheVerdictOfDowntime(t *testing.T) {
+	s, only := newScenario(t, ""), engine.Options{Only: []string{"Ingress/shop"}}
+	toBlue, toGreen := s.ingress("shop", "blue", 80), s.ingress("shop", "green", 80)
+	want := func(reason string, route *unstructured.Unstructured, blue int32, opts engine.Options) {
+		t.Helper()
+		var got string
+		if verdict := testkit.ChangeOf(t, s.Plan(s.blueGreen(route, blue), opts), "Ingress", route.GetName()).Traffic; verdict != nil && verdict.Verdict == engine.Downtime {
+			got = verdict.Reason
+		}
+		if !strings.Contains(got, reason) || reason == "" && got != "" {
+			t.Errorf("for %v and %d blue pods the downtime is %q, want %q", route.Object, blue, got, reason)
+		}
+	}
+	s.Apply(s.blueGreen(toGreen, 0), defaults)
+	want("no endpoints", toBlue, 0, defaults)
+	want("", toBlue, 1, defaults)
+	want("no endpoints", toBlue, 1, only)
+	want("has no port 81", s.ingress("shop", "green", 81), 0, defaults)
+	want("does not exist", s.ingress("shop", "geren", 80), 0, defaults)
+	want("no endpoints", s.ingress("renamed", "blue", 80), 0, defaults)
+	want("", s.ingress("renamed", "green", 80), 0, defaults)
+	s.Fail(s.blueGreen(toBlue, 0), engine.Options{NoDowntime: true}, "would lose traffic", "no endpoints")
+	s.WantNoWrites()
+
+	s.Apply(s.blueGreen(toGreen, 1), defaults)
+	want("", toBlue, 1, only)
+	want("no endpoints", toBlue, 0, defaults)
+	s.Create(testkit.Service("theirs", testkit.Labels{"app": "blue"}))
+	want("", s.ingress("shop", "theirs", 80), 1, defaults)
+}
+
+func TestAFailedRunIsNotUndoneToABackendWithNoEndpoints(t *testing.T) {
+	s := newScenario(t, "")
+	failing := func(blue int32, value string) *graph.Graph {
+		g := s.blueGreen(s.ingress("shop", "green", 80), blue)
+		g.Add(testkit.ConfigMap("check", value), graph.FailWhen(func(*corev1.ConfigMap) (bool, error) { return true, nil }))
+		// A Service that is gone already has no part in the outcome.
+		g.Add(service("gone"), graph.State(resource.Absent))
+		return g
+	}
+	s.Apply(s.blueGreen(s.ingress("shop", "blue", 80), 1), engine.Options{History: 10})
+	s.Fail(failing(1, "1"), engine.Options{History: 10})
+	s.Patch(deployment("blue"), `{"spec": {"replicas": 0}}`)
+
+	last := failing(0, "2")
+	last.Add(testkit.Service("new", oldLabels))
+	s.Fail(last, engine.Options{History: 10, RollbackOnFailure: true}, "was not rolled back", "no endpoints")
+	s.wantBackend("green")
+}
+
+func TestAnOldBackendIsNotRetiredBeforeItsRouteHasSwitched(t *testing.T) {
+	blue, green := testkit.Labels{"app": "blue"}, testkit.Labels{"app": "green"}
+	for name, tc := range map[string]struct {
+		service, workload resource.State
+		replicas          int32
+	}{
+		"an absent Service":  {resource.Absent, resource.Present, 1},
+		"an absent workload": {resource.Present, resource.Absent, 1},
+		"both absent":        {resource.Absent, resource.Absent, 1},
+		"scaled to 0":        {resource.Present, resource.Present, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t, "")
+			next := func(image string) *graph.Graph {
+				g := s.Graph(s.ingress("shop", "green", 80), testkit.Service("green", green), testkit.Deployment("green", green, image, 1))
+				g.Add(testkit.Service("blue", blue), graph.State(tc.service))
+				g.Add(testkit.Deployment("blue", blue, "app:1", tc.replicas), graph.State(tc.workload))
+				return g
+			}
+			s.Apply(s.Graph(s.ingress("shop", "blue", 80), testkit.Service("blue", blue), testkit.Deployment("blue", blue, "app:1", 1)), defaults)
+			check := s.keepsEndpoints("blue", 1, 1)
+			s.applyUntilBroken(next("app:never-ready"), defaults)
+			s.wantBackend("blue")
+			check()
+
+			s.Converge(next("app:2"), defaults)
+			s.wantBackend("green")
+		})
+	}
+}
+
+func TestAWorkloadDoesNotWaitForARouteThatDependsOnIt(t *testing.T) {
+	s := newScenario(t, "")
+	s.Apply(s.blueGreen(s.ingress("shop", "blue", 80), 1), defaults)
+	g := s.Graph(testkit.Service("blue", testkit.Labels{"app": "blue"}), testkit.Service("green", testkit.Labels{"app": "green"}),
+		testkit.Deployment("green", testkit.Labels{"app": "green"}, "app:1", 1))
+	g.Add(s.ingress("shop", "green", 80), graph.DependsOn(g.Add(testkit.Deployment("blue", testkit.Labels{"app": "blue"}, "app:1", 0))))
+	if plan := s.Plan(g, defaults); !testkit.SaysDowntime(plan, "blue") {
+		t.Errorf("the plan has no downtime:\n%s", plan)
+	}
+	s.Converge(g, defaults)
+	s.wantBackend("green")
+}
