@@ -64,6 +64,8 @@ func TestARouteThatIsSwitchedToABackendWithNoEndpointsHasTheVerdictOfDowntime(t 
 	s.Apply(s.blueGreen(toGreen, 1), defaults)
 	want("", toBlue, 1, only)
 	want("no endpoints", toBlue, 0, defaults)
+	pruning := s.Plan(s.Graph(toGreen), defaults)
+	s.WantWords(testkit.ChangeOf(t, pruning, "Ingress", "shop").Traffic.Reason, "still leads to", "green, which is deleted")
 	s.Create(testkit.Service("theirs", testkit.Labels{"app": "blue"}))
 	want("", s.ingress("shop", "theirs", 80), 1, defaults)
 }
@@ -85,6 +87,63 @@ func TestAFailedRunIsNotUndoneToABackendWithNoEndpoints(t *testing.T) {
 	last.Add(testkit.Service("new", oldLabels))
 	s.Fail(last, engine.Options{History: 10, RollbackOnFailure: true}, "was not rolled back", "no endpoints")
 	s.wantBackend("green")
+}
+
+func TestUndoingFailedRunsLeavesARouteWhatItWasSwitchedTo(t *testing.T) {
+	for name, tc := range map[string]struct {
+		backend string
+		port    int32
+		outcome string
+	}{
+		"a Service that an earlier one added": {"new", 80, "was rolled back"},
+		"a port that an earlier one changed":  {"old", 8080, "still leads to the port 8080"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t, "")
+			version := func(route *unstructured.Unstructured, port int32) *graph.Graph {
+				old := testkit.Service("old", oldLabels)
+				old.Spec.Ports[0].Port = port
+				return s.Graph(route, old, testkit.Deployment("web", oldLabels, "app:1", 1))
+			}
+			failing := func(route *unstructured.Unstructured, value string) *graph.Graph {
+				g := version(route, tc.port)
+				g.Add(testkit.Service("new", oldLabels))
+				g.Add(testkit.ConfigMap("check", value), graph.FailWhen(func(*corev1.ConfigMap) (bool, error) { return true, nil }))
+				return g
+			}
+			first, switched := s.ingress("shop", "old", 80), s.ingress("shop", tc.backend, int(tc.port))
+			s.Apply(version(first, 80), engine.Options{History: 10})
+			s.Fail(failing(first, "1"), engine.Options{History: 10})
+			s.Patch(first, fmt.Sprintf(`{"spec": {"defaultBackend": {"service": {"name": %q, "port": {"number": %d}}}}}`, tc.backend, tc.port))
+
+			s.Fail(failing(switched, "2"), engine.Options{History: 10, RollbackOnFailure: true}, tc.outcome)
+			s.wantBackend(tc.backend)
+			var backend corev1.Service
+			if s.get(tc.backend, &backend); backend.Spec.Ports[0].Port != tc.port {
+				t.Errorf("the backend has the ports %v", backend.Spec.Ports)
+			}
+		})
+	}
+}
+
+func TestUndoingFailedRunsKeepsWhatAnEarlierOneAddedOnlyIfItMayServe(t *testing.T) {
+	for backend, stays := range map[string]bool{"green": true, "blue": false} {
+		t.Run(backend, func(t *testing.T) {
+			s := newScenario(t, "")
+			added := s.ingress("added", backend, 80)
+			failing := func(value string) *graph.Graph {
+				g := s.blueGreen(s.ingress("shop", "green", 80), 0)
+				g.Add(testkit.ConfigMap("check", value), graph.DependsOn(g.Add(added)), graph.FailWhen(func(*corev1.ConfigMap) (bool, error) { return true, nil }))
+				return g
+			}
+			s.Apply(s.blueGreen(s.ingress("shop", "green", 80), 0), engine.Options{History: 10})
+			s.Fail(failing("1"), engine.Options{History: 10})
+			s.Fail(failing("2"), engine.Options{History: 10, RollbackOnFailure: true}, "was rolled back")
+			if got := s.Live(added) != nil; got != stays {
+				t.Errorf("the added Ingress stays: %t, want %t", got, stays)
+			}
+		})
+	}
 }
 
 func TestAnOldBackendIsNotRetiredBeforeItsRouteHasSwitched(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/task"
+	"github.com/stateengine/stateengine/engine/internal/traffic"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
@@ -137,14 +138,30 @@ func (runs failedRuns) joinRelabelled(stored []*model.Node) {
 	}
 }
 
-// spareWhatServes keeps all that earlier failed runs added, if any of it is in use: a workload
-// that had ready pods before the last run, or a Secret that someone has filled in.
+// spareWhatServes keeps all that earlier failed runs added, if any of it is in use: a workload that had ready
+// pods before the last run, a Service or a route that may have had endpoints, or a Secret that someone has filled in.
 func (runs failedRuns) spareWhatServes(planned *round) {
 	earlier := slices.DeleteFunc(planned.nodes(), func(n *node) bool { return !runs.added[n.ID] || n.Snapshot().Decision.Live == nil })
+	mayHaveServed := func(id resource.ID) bool {
+		service := cmp.Or(planned.prune.byID[id], planned.graph.byID[id])
+		if service == nil || !slices.Contains(planned.idle, id) {
+			return true
+		}
+		// Only of the graph's own pods is it known that none was ready.
+		live := service.Snapshot().Decision.Live
+		return live != nil && len(task.Selected(planned.graph.env, peers{pass: planned.graph}, live)) == 0
+	}
 	inUse := slices.ContainsFunc(earlier, func(n *node) bool {
 		d := n.Snapshot().Decision
-		serves := object.Serves(n.ID.GroupKind()) && object.HasReadyPods(d.Live)
-		return serves || n.Is(object.Secret) && len(desired.RotatedKeys(d.Live)) > 0
+		switch {
+		case n.Is(object.Service):
+			return mayHaveServed(n.ID)
+		case traffic.IsRoute(n.ID.GroupKind()):
+			return slices.ContainsFunc(traffic.Backends(d.Live), mayHaveServed)
+		case n.Is(object.Secret):
+			return len(desired.RotatedKeys(d.Live)) > 0
+		}
+		return object.Serves(n.ID.GroupKind()) && object.HasReadyPods(d.Live)
 	})
 	for _, n := range earlier {
 		runs.added[n.ID] = !inUse

@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/schedule"
 	"github.com/stateengine/stateengine/engine/internal/stage"
@@ -39,7 +36,7 @@ func (pl planner) planTraffic(ctx context.Context, r *round) error {
 		}
 	}
 	for namespace, concerned := range namespaces {
-		if !concerned {
+		if !concerned && !pl.opts.RollbackOnFailure {
 			continue
 		}
 		var scene traffic.Scene
@@ -58,46 +55,6 @@ func (pl planner) planTraffic(ctx context.Context, r *round) error {
 		}
 	}
 	return pl.judgeRoutes(ctx, r)
-}
-
-// judgeRoutes gives the verdict of downtime to each route that is switched to a backend with no endpoints, or that succeeds a deleted route with one.
-func (pl planner) judgeRoutes(ctx context.Context, r *round) error {
-	var written []*node
-	var deleted []*unstructured.Unstructured
-	for _, n := range r.nodes() {
-		if !traffic.IsRoute(n.ID.GroupKind()) {
-			continue
-		}
-		if d := n.Snapshot().Decision; d.Action == stage.Delete && d.Live != nil {
-			deleted = append(deleted, d.Live)
-		} else if d.Action.Writes() && d.Want != nil && !d.Want.UnknownAnywhere {
-			written = append(written, n)
-		}
-	}
-	assessed := traffic.Assessment{Verdicts: map[resource.ID]traffic.Verdict{}}
-	for _, n := range written {
-		d := n.Snapshot().Decision
-		olds := []*unstructured.Unstructured{d.Live}
-		if d.Live == nil {
-			olds = slices.DeleteFunc(slices.Clone(deleted), func(old *unstructured.Unstructured) bool { return !traffic.Succeeds(d.Want.Content(), old) })
-		}
-		for _, old := range olds {
-			var reason string
-			err := pl.retry(ctx, func() (err error) {
-				reason, err = task.RouteOutage(ctx, r.graph.env, r.graph.reader, peers{pass: r.graph}, old, d.Want.Content())
-				return err
-			})
-			if err != nil {
-				return err
-			}
-			if reason != "" {
-				assessed.Verdicts[n.ID] = traffic.Verdict{Loss: traffic.Downtime, Reason: reason, Allowed: n.AllowDowntime}
-				r.outages[n.ID] = traffic.Outage{Verdict: assessed.Verdicts[n.ID], Lasting: true}
-			}
-		}
-	}
-	pl.judge(r, assessed)
-	return nil
 }
 
 // planAgain visits the nodes whose stages depend on the scene.

@@ -84,6 +84,12 @@ func Moves(before, after *unstructured.Unstructured) (from, to []Backend) {
 	return without(backends(before), backends(after)), without(backends(after), backends(before))
 }
 
+// Keeps returns the backends that a route has both before and after a change. Either may be nil.
+func Keeps(before, after *unstructured.Unstructured) []Backend {
+	had := backends(before)
+	return slices.DeleteFunc(backends(after), func(b Backend) bool { return !slices.Contains(had, b) })
+}
+
 // without removes from a list one occurrence of each of some items.
 func without[T comparable](list, items []T) []T {
 	for _, item := range items {
