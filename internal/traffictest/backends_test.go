@@ -177,6 +177,55 @@ func TestAnOldBackendIsNotRetiredBeforeItsRouteHasSwitched(t *testing.T) {
 	}
 }
 
+func TestAHostMovesToAnotherRouteOnlyOnceThatHasAReadyBackend(t *testing.T) {
+	blue, green := testkit.Labels{"app": "blue"}, testkit.Labels{"app": "green"}
+	for name, tc := range map[string]struct {
+		route, backend resource.State
+		host           string
+	}{
+		"the old route is absent":         {resource.Absent, resource.Present, "a.test"},
+		"its backend is absent too":       {resource.Absent, resource.Absent, "a.test"},
+		"the old route gets another host": {resource.Present, resource.Present, "b.test"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t, "")
+			route := func(name, backend, host string) *unstructured.Unstructured {
+				u := s.ingress(name, backend, 80)
+				object.Set(u, []any{map[string]any{"host": host}}, "spec", "rules")
+				return u
+			}
+			next := func(image string) *graph.Graph {
+				g := s.Graph(route("next", "green", "a.test"), testkit.Service("green", green), testkit.Deployment("green", green, image, 1))
+				g.Add(route("shop", "blue", tc.host), graph.State(tc.route))
+				g.Add(testkit.Service("blue", blue), graph.State(tc.backend))
+				g.Add(testkit.Deployment("blue", blue, "app:1", 1), graph.State(tc.backend))
+				return g
+			}
+			old := route("shop", "blue", "a.test")
+			s.Apply(s.Graph(old, testkit.Service("blue", blue), testkit.Deployment("blue", blue, "app:1", 1)), defaults)
+			check := s.keepsEndpoints("blue", 1, 1)
+			s.applyUntilBroken(next("app:never-ready"), defaults)
+			if live := s.Live(old); live == nil || live.GetGeneration() != 1 || s.Live(route("next", "green", "a.test")) != nil {
+				t.Errorf("the host has left the old route, or the new one is there too soon: %v", live)
+			}
+			check()
+
+			s.Converge(next("app:2"), defaults)
+			s.UID(route("next", "green", "a.test"))
+		})
+	}
+}
+
+func TestARouteThatIgnoresItsBackendIsNotLeftWithoutItUnderNoDowntime(t *testing.T) {
+	s := newScenario(t, "")
+	s.Apply(s.blueGreen(s.ingress("shop", "blue", 80), 1), defaults)
+	g := s.Graph(testkit.Service("green", testkit.Labels{"app": "green"}), testkit.Deployment("green", testkit.Labels{"app": "green"}, "app:1", 1))
+	g.Add(s.ingress("shop", "green", 80), graph.Ignore("/spec/defaultBackend"))
+	g.Add(service("blue"), graph.State(resource.Absent), graph.AllowDowntime())
+	s.Fail(g, engine.Options{NoDowntime: true}, "still leads to", "blue, which is deleted")
+	s.WantNoWrites()
+}
+
 func TestAWorkloadDoesNotWaitForARouteThatDependsOnIt(t *testing.T) {
 	s := newScenario(t, "")
 	s.Apply(s.blueGreen(s.ingress("shop", "blue", 80), 1), defaults)

@@ -103,7 +103,8 @@ func (pl planner) judge(r *round, assessed traffic.Assessment) {
 		begins := s.Decision.Action.Writes() && !s.Decision.Resumed
 		// But an overlap whose replacement is there can rest as it is, with both sets of pods.
 		mayRest := !s.Decision.Action.Writes() && s.Decision.Handover != nil && s.Decision.Handover.Kind == resource.Overlap && verdict.Loss == traffic.Downtime
-		if pl.opts.NoDowntime && (begins || mayRest) && verdict.Loss != traffic.NoLoss && !verdict.Allowed {
+		// A route that is not written loses traffic by the change of its backend.
+		if pl.opts.NoDowntime && (begins || mayRest || traffic.IsRoute(id.GroupKind())) && verdict.Loss != traffic.NoLoss && !verdict.Allowed {
 			way := "set allowDowntime on its node"
 			if n.Leaving {
 				way = "give it as absent, with allowDowntime"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stateengine/stateengine/engine/internal/desired"
 	"github.com/stateengine/stateengine/engine/internal/stage"
+	"github.com/stateengine/stateengine/engine/internal/traffic"
 	"github.com/stateengine/stateengine/engine/internal/verdict"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/redact"
@@ -129,14 +130,14 @@ func (d *Decision) RawDiff() *desired.Diff {
 }
 
 // Slim returns the decision without the objects that only a plan shows, of which a
-// large graph has many. The rules on traffic go on needing those of Services and workloads.
+// large graph has many. The rules on traffic go on needing those of Services, workloads and routes.
 func (d *Decision) Slim() *Decision {
 	if d.After == nil {
 		return d
 	}
 	slim := *d
 	slim.Body = nil
-	if kind := d.After.GroupVersionKind().GroupKind(); kind != object.Service && !object.Serves(kind) {
+	if kind := d.After.GroupVersionKind().GroupKind(); kind != object.Service && !object.Serves(kind) && !traffic.IsRoute(kind) {
 		slim.After = nil
 	}
 	return &slim

@@ -19,8 +19,9 @@ import (
 func (v removalVisit) holdTraffic(ctx context.Context) (await, drain []stage.Stage, err error) {
 	isWorkload := object.Serves(v.node.ID.GroupKind())
 	// The prune comes after all routes anyway.
-	mayBeBackend := !v.node.Leaving && v.Live != nil && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0
-	if v.env.Destroying || !isWorkload && !traffic.HasPublicAddress(v.Live) && (!mayBeBackend || !v.node.Is(object.Service)) {
+	awaitsRoutes := !v.node.Leaving && v.Live != nil && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0
+	isRoute := traffic.IsRoute(v.node.ID.GroupKind())
+	if v.env.Destroying || !isWorkload && !traffic.HasPublicAddress(v.Live) && (!awaitsRoutes || !isRoute && !v.node.Is(object.Service)) {
 		return nil, nil, nil
 	}
 	if isWorkload {
@@ -33,11 +34,13 @@ func (v removalVisit) holdTraffic(ctx context.Context) (await, drain []stage.Sta
 	switch {
 	case !known:
 		return nil, nil, err
+	case isRoute:
+		return v.awaitRoutes(scene.Successors(RouteOutlook(v.env, v.node.Vertex, &v.Decision))), nil, nil
 	case !isWorkload:
 		if mayWait && traffic.HasPublicAddress(v.Live) {
 			await = v.awaitAddresses()
 		}
-		if mayBeBackend {
+		if awaitsRoutes {
 			await = append(await, v.awaitRoutes(scene.RoutesLeaving(v.node.ID))...)
 		}
 		return await, nil, nil
@@ -48,7 +51,7 @@ func (v removalVisit) holdTraffic(ctx context.Context) (await, drain []stage.Sta
 	if !mayWait {
 		await = nil
 	}
-	if mayBeBackend {
+	if awaitsRoutes {
 		await = append(v.awaitRoutes(scene.DutiesOf(workloadOutlook(v.env, &v.node.Settings, &v.Decision)).Routes), await...)
 	}
 	return await, drain, nil

@@ -81,7 +81,7 @@ func rulesFor(kind schema.GroupKind) rules {
 	case object.Serves(kind):
 		return &workloadRules{}
 	case traffic.IsRoute(kind):
-		return routeRules{}
+		return &routeRules{}
 	case kind == object.Autoscaler:
 		return autoscalerRules{}
 	case kind == object.CRD:

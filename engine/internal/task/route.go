@@ -20,14 +20,36 @@ import (
 )
 
 // routeRules keep an Ingress or a Gateway API route on its backends until the new backends have ready endpoints.
-type routeRules struct{ noRules }
+// The same goes for a host that moves from one route to another.
+type routeRules struct {
+	noRules
+	// predecessors are the live routes that it takes a host from, and successors the nodes that take one from it.
+	predecessors []*unstructured.Unstructured
+	successors   []*model.Vertex
+}
 
-func (routeRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []stage.Stage {
+func (r *routeRules) decided(ctx context.Context, v *objectVisit) error {
+	route := RouteOutlook(v.env, v.node.Vertex, &v.Decision)
+	if !route.ChangesHosts() {
+		return nil
+	}
+	scene, _, err := v.scene(ctx)
+	r.predecessors, r.successors = route.Predecessors(scene.Routes), scene.Successors(route)
+	return err
+}
+
+func (r *routeRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []stage.Stage {
+	hookStages = append(stage.Releasing(schedule.Ready, v.awaitRoutes(r.successors)), hookStages...)
+	var inherited []resource.ID
+	for _, route := range r.predecessors {
+		inherited = append(inherited, traffic.Backends(route)...)
+	}
+	old := append(traffic.Backends(v.Live), inherited...)
 	backends := slices.DeleteFunc(traffic.Rerouted(v.Body, v.Live), func(id resource.ID) bool {
 		service := v.env.ByID[id]
-		return service == nil || service.IsRef || service.State == resource.Absent
+		return service == nil || service.IsRef || service.State == resource.Absent || slices.Contains(inherited, id)
 	})
-	if v.Live == nil || len(backends) == 0 {
+	if len(old) == 0 || len(backends) == 0 {
 		return hookStages
 	}
 	hold := stage.Stage{Name: "keep its backends until the new ones have ready endpoints", Run: func(ctx context.Context, _ *cluster.Writer) (stage.Progress, error) {
@@ -37,7 +59,7 @@ func (routeRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []stage.
 			return progress, err
 		}
 		// A route whose backends have no pods has no traffic to lose.
-		for _, id := range traffic.Backends(v.Live) {
+		for _, id := range old {
 			if serves, err := mayServe(ctx, v.reader, id); serves || err != nil {
 				return progress, err
 			}
@@ -85,18 +107,18 @@ func awaitBackends(ctx context.Context, v *objectVisit, backends []resource.ID) 
 	return stage.Progress{}, nil
 }
 
-// awaitRoutes returns the stage in which an old backend, or its workload, waits for some routes to switch and to drain.
+// awaitRoutes returns the stage in which an old route, an old backend or its workload waits for some routes to switch and to drain.
 func (v *visit) awaitRoutes(routes []*model.Vertex) []stage.Stage {
 	if len(routes) == 0 {
 		return nil
 	}
-	return []stage.Stage{{Name: "wait until its routes have switched to their new backends", Run: func(context.Context, *cluster.Writer) (stage.Progress, error) {
+	return []stage.Stage{{Name: "wait until the routes have moved its traffic elsewhere", Run: func(context.Context, *cluster.Writer) (stage.Progress, error) {
 		return awaitNodes(v.peers, routes, "it stays as it is"), nil
 	}}}
 }
 
 // onceReady gives the route's controller the drain time to follow, before the old backends may go.
-func (routeRules) onceReady(v *objectVisit) []stage.Stage {
+func (*routeRules) onceReady(v *objectVisit) []stage.Stage {
 	return stage.Releasing(schedule.Ready, []stage.Stage{{Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
 		if member, _ := v.env.Inventory.Member(v.node.ID); !member.Switching {
 			return stage.Progress{}, nil

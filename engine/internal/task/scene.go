@@ -57,12 +57,9 @@ func SceneOf(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, name
 			unread[s.ID] = s.Vertex
 		case s.Is(object.Service):
 			inGraph[s.ID], scene.Services = true, append(scene.Services, serviceOutlook(env, s))
-		case d.Want == nil || d.Live == nil:
-		case d.Action.Writes():
-			scene.Routes = append(scene.Routes, traffic.Route{Vertex: s.Vertex, Before: d.Live, After: d.Want.Content()})
 		default:
-			if member, _ := env.Inventory.Member(s.ID); member.Switching {
-				scene.Routes = append(scene.Routes, traffic.Route{Vertex: s.Vertex, After: d.Live})
+			if route := RouteOutlook(env, s.Vertex, d); route.Before != route.After || route.Draining {
+				scene.Routes = append(scene.Routes, route)
 			}
 		}
 	}
@@ -168,6 +165,19 @@ func serviceOutlook(env *Env, s Snapshot) traffic.Service {
 	service.Writable = !d.Vetoed && !ignoresSelector
 	service.Hooked = d.Action.Writes() && !env.Hooks.Skip && len(s.Hooks[hooks.BeforeChange])+len(s.Hooks[hooks.BeforeUpdate]) > 0
 	return service
+}
+
+// RouteOutlook returns a route as it is, and as a decision would leave it.
+func RouteOutlook(env *Env, v *model.Vertex, d *Decision) traffic.Route {
+	member, _ := env.Inventory.Member(v.ID)
+	route := traffic.Route{Vertex: v, Before: d.Live, After: d.Live, Draining: member.Switching}
+	switch {
+	case d.Action == stage.Delete:
+		route.After = nil
+	case d.Action.Writes():
+		route.After = cmp.Or(d.After, d.Want.Content())
+	}
+	return route
 }
 
 // findDetached notes what an unfinished handover has left that still has ready pods.

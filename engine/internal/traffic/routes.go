@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -98,66 +97,4 @@ func without[T comparable](list, items []T) []T {
 		}
 	}
 	return list
-}
-
-// Succeeds tells whether a new route takes requests that an old one took: they share a host, or neither names any.
-func Succeeds(route, old *unstructured.Unstructured) bool {
-	hosts := func(u *unstructured.Unstructured) []string {
-		names, _, _ := unstructured.NestedStringSlice(u.Object, "spec", "hostnames")
-		for _, rule := range object.Items(u, "spec", "rules") {
-			if host := object.String(rule, "host"); host != "" {
-				names = append(names, host)
-			}
-		}
-		return names
-	}
-	has, had := hosts(route), hosts(old)
-	if len(has)+len(had) == 0 {
-		return route.GetNamespace() == old.GetNamespace()
-	}
-	return slices.ContainsFunc(has, func(host string) bool { return slices.Contains(had, host) })
-}
-
-// Route is a route that a run changes, or whose old backends still drain.
-type Route struct {
-	*model.Vertex
-	// Before is nil if the route has been written already, and so may have led to any Service.
-	Before, After *unstructured.Unstructured
-}
-
-// RoutesLeaving returns the routes that have to switch away from a Service before it, or its last pods, may go.
-// It leaves out a route that may itself be waiting for that.
-func (s Scene) RoutesLeaving(service resource.ID) (routes []*model.Vertex) {
-	retires := func(v *model.Vertex) bool {
-		place, isWorkload := s.lookup.places[v.ID]
-		return v.State == resource.Absent || isWorkload && s.workload(place).retires()
-	}
-	for _, route := range s.Routes {
-		if route.Before != nil && !slices.Contains(Backends(route.Before), service) || slices.Contains(Backends(route.After), service) {
-			continue
-		}
-		awaited := []*model.Vertex{route.Vertex}
-		for _, id := range Rerouted(route.After, route.Before) {
-			for _, gained := range s.Services {
-				if gained.Vertex == nil || gained.ID != id {
-					continue
-				}
-				awaited = append(awaited, gained.Vertex)
-				for _, w := range s.around(gained) {
-					if object.Selects(Selector(gained.After), w.Declared) {
-						awaited = append(awaited, w.Vertex)
-					}
-				}
-			}
-		}
-		if !slices.ContainsFunc(awaited, retires) && !dependsOnAny(awaited, retires) {
-			routes = append(routes, route.Vertex)
-		}
-	}
-	return routes
-}
-
-// retires tells a workload that stops all its pods among the graph's own nodes: it is absent, or scaled to 0.
-func (w Workload) retires() bool {
-	return w.Absent || w.Way == InPlace && w.replicas() == 0 && object.HasReadyPods(w.Before)
 }

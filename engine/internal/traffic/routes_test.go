@@ -40,6 +40,6 @@ func TestARouteIsReroutedToTheBackendsThatItGains(t *testing.T) {
 func TestARouteSucceedsOneWithWhichItSharesAHost(t *testing.T) {
 	old := table.Object("Ingress", "old", "spec: {rules: [{host: a.example}, {host: b.example}]}")
 	for spec, want := range map[string]bool{"rules: [{host: b.example}]": true, "hostnames: [a.example]": true, "rules: [{host: c.example}]": false, "rules: []": false} {
-		table.Equal(t, spec, Succeeds(table.Object("HTTPRoute", "new", "spec: {"+spec+"}"), old), want)
+		table.Equal(t, spec, Route{After: table.Object("HTTPRoute", "new", "spec: {"+spec+"}")}.Succeeds(Route{Before: old}), want)
 	}
 }

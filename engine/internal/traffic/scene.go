@@ -79,8 +79,9 @@ type Service struct {
 type Scene struct {
 	Services  []Service
 	Workloads []Workload
-	Routes    []Route
-	Index     Index
+	// Routes are those that the run changes, or whose old backends still drain.
+	Routes []Route
+	Index  Index
 
 	lookup lookup
 	// newer, if set, stands in for the workload of the same id.
