@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
@@ -151,17 +152,26 @@ func TestAnOldBackendIsNotRetiredBeforeItsRouteHasSwitched(t *testing.T) {
 	for name, tc := range map[string]struct {
 		service, workload resource.State
 		replicas          int32
+		edit              func(*corev1.ServiceSpec)
 	}{
-		"an absent Service":  {resource.Absent, resource.Present, 1},
-		"an absent workload": {resource.Present, resource.Absent, 1},
-		"both absent":        {resource.Absent, resource.Absent, 1},
-		"scaled to 0":        {resource.Present, resource.Present, 0},
+		"an absent Service":  {resource.Absent, resource.Present, 1, nil},
+		"an absent workload": {resource.Present, resource.Absent, 1, nil},
+		"both absent":        {resource.Absent, resource.Absent, 1, nil},
+		"scaled to 0":        {resource.Present, resource.Present, 0, nil},
+		"another port":       {resource.Present, resource.Present, 1, func(spec *corev1.ServiceSpec) { spec.Ports[0].Port = 81 }},
+		"an alias": {resource.Present, resource.Present, 1, func(spec *corev1.ServiceSpec) {
+			spec.Type, spec.ExternalName, spec.Selector = corev1.ServiceTypeExternalName, "green.test", nil
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScenario(t, "")
 			next := func(image string) *graph.Graph {
 				g := s.Graph(s.ingress("shop", "green", 80), testkit.Service("green", green), testkit.Deployment("green", green, image, 1))
-				g.Add(testkit.Service("blue", blue), graph.State(tc.service))
+				old := testkit.Service("blue", blue)
+				if tc.edit != nil {
+					tc.edit(&old.Spec)
+				}
+				g.Add(old, graph.State(tc.service))
 				g.Add(testkit.Deployment("blue", blue, "app:1", tc.replicas), graph.State(tc.workload))
 				return g
 			}
@@ -170,6 +180,10 @@ func TestAnOldBackendIsNotRetiredBeforeItsRouteHasSwitched(t *testing.T) {
 			s.applyUntilBroken(next("app:never-ready"), defaults)
 			s.wantBackend("blue")
 			check()
+			var old corev1.Service
+			if s.get("blue", &old); old.Spec.Ports[0].Port != 80 || old.Spec.ClusterIP == "" {
+				t.Errorf("the old backend has changed: %+v", old.Spec)
+			}
 
 			s.Converge(next("app:2"), defaults)
 			s.wantBackend("green")
@@ -226,13 +240,30 @@ func TestARouteThatIgnoresItsBackendIsNotLeftWithoutItUnderNoDowntime(t *testing
 	s.WantNoWrites()
 }
 
+func TestARouteHasDowntimeIfItsServiceIsRenamedWhileThePodsOutgrowIt(t *testing.T) {
+	s := newScenario(t, "")
+	version := func(name string, port int32, image string) *graph.Graph {
+		web, backend := testkit.Deployment("web", oldLabels, image, 1), testkit.Service(name, oldLabels)
+		web.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: port}}
+		backend.Spec.Ports[0].TargetPort = intstr.FromInt32(port)
+		return s.Graph(s.ingress("shop", name, 80), web, backend)
+	}
+	s.Apply(version("a", 80, "app:1"), defaults)
+	for port, want := range map[int32]bool{80: false, 8080: true} {
+		verdict := testkit.ChangeOf(t, s.Plan(version("b", port, "app:2"), defaults), "Ingress", "shop").Traffic
+		if got := verdict != nil && verdict.Verdict == engine.Downtime; got != want {
+			t.Errorf("with port %d the verdict is %+v", port, verdict)
+		}
+	}
+}
+
 func TestAWorkloadDoesNotWaitForARouteThatDependsOnIt(t *testing.T) {
 	s := newScenario(t, "")
 	s.Apply(s.blueGreen(s.ingress("shop", "blue", 80), 1), defaults)
 	g := s.Graph(testkit.Service("blue", testkit.Labels{"app": "blue"}), testkit.Service("green", testkit.Labels{"app": "green"}),
 		testkit.Deployment("green", testkit.Labels{"app": "green"}, "app:1", 1))
 	g.Add(s.ingress("shop", "green", 80), graph.DependsOn(g.Add(testkit.Deployment("blue", testkit.Labels{"app": "blue"}, "app:1", 0))))
-	if plan := s.Plan(g, defaults); !testkit.SaysDowntime(plan, "blue") {
+	if plan := s.Plan(g, defaults); testkit.ChangeOf(t, plan, "Ingress", "shop").Traffic == nil {
 		t.Errorf("the plan has no downtime:\n%s", plan)
 	}
 	s.Converge(g, defaults)

@@ -80,7 +80,10 @@ func mayServe(ctx context.Context, r *cluster.Reader, id resource.ID) (bool, err
 }
 
 func awaitBackends(ctx context.Context, v *objectVisit, backends []resource.ID) (stage.Progress, error) {
-	const what = "it keeps its backends"
+	what := "it keeps its backends"
+	if v.Live == nil {
+		what = "it is not created"
+	}
 	for _, id := range backends {
 		service := v.env.ByID[id]
 		s := v.peers.Now(service)

@@ -25,6 +25,8 @@ type serviceRules struct {
 	noRules
 	// early tells that the Service may be written before its switch, and so runs its Before hooks first.
 	early bool
+	// routes have to leave the Service before a write takes something from it.
+	routes []*model.Vertex
 }
 
 // leftAlone keeps the pin of an unfinished overlap, which that workload's node moves and removes.
@@ -51,7 +53,14 @@ func pinnedTo(v *objectVisit) *model.Vertex {
 }
 
 func (r *serviceRules) decided(ctx context.Context, v *objectVisit) error {
-	if r.early || !serviceOutlook(v.env, Snapshot{Settings: &v.node.Settings, Decision: &v.Decision}).Hooked || v.Live == nil {
+	service := serviceOutlook(v.env, Snapshot{Settings: &v.node.Settings, Decision: &v.Decision})
+	if service.Retires() && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0 {
+		scene, _, err := v.scene(ctx)
+		if r.routes = scene.RoutesLeaving(v.node.ID); err != nil {
+			return err
+		}
+	}
+	if r.early || !service.Hooked || v.Live == nil {
 		return nil
 	}
 	scene, _, err := v.scene(ctx)
@@ -61,7 +70,7 @@ func (r *serviceRules) decided(ctx context.Context, v *objectVisit) error {
 }
 
 func (r *serviceRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []stage.Stage {
-	hookStages = append(hookStages, stage.Do(func() { v.node.Publish(func(s *Snapshot) { s.HooksPassed = true }) }))
+	hookStages = slices.Concat(v.awaitRoutes(r.routes), hookStages, []stage.Stage{stage.Do(func() { v.node.Publish(func(s *Snapshot) { s.HooksPassed = true }) })})
 	if v.Live == nil {
 		return append(switcher{v}.awaitGates(), hookStages...)
 	}

@@ -81,6 +81,9 @@ func lostAddress(after, live *unstructured.Unstructured) string {
 	if HasPublicAddress(live) && object.String(after, "spec", "type") != "LoadBalancer" {
 		return "its load balancer's address"
 	}
+	if object.String(after, "spec", "type") == "ExternalName" && object.String(live, "spec", "type") != "ExternalName" {
+		return "its cluster IP and its endpoints"
+	}
 	for _, have := range object.Items(live, "spec", "ports") {
 		ports := object.Items(after, "spec", "ports")
 		i := slices.IndexFunc(ports, func(port *unstructured.Unstructured) bool { return samePort(have, port) })

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -75,11 +76,16 @@ func (s Scene) Successors(old Route) (routes []*model.Vertex) {
 	return routes
 }
 
-// RoutesLeaving returns the routes that have to take traffic away from a Service before it, or its last pods, may go.
+// leaves tells whether the run takes the route off a Service.
+func (r Route) leaves(service resource.ID) bool {
+	return (r.Draining || slices.Contains(Backends(r.Before), service)) && !slices.Contains(Backends(r.After), service)
+}
+
+// RoutesLeaving returns the routes that have to take traffic away from a Service before it retires, or its last pods do.
 // It leaves out any that may itself be waiting for that.
 func (s Scene) RoutesLeaving(service resource.ID) (routes []*model.Vertex) {
 	for _, route := range s.Routes {
-		if !route.Draining && !slices.Contains(Backends(route.Before), service) || slices.Contains(Backends(route.After), service) {
+		if !route.leaves(service) {
 			continue
 		}
 		if route.After != nil && s.mayAwait(route, nil) {
@@ -90,11 +96,64 @@ func (s Scene) RoutesLeaving(service resource.ID) (routes []*model.Vertex) {
 	return routes
 }
 
-// mayAwait tells whether a route gets through without any node that waits for routes: a workload that retires, an absent node, or waiter.
+// judgeRoutes gives the verdict of downtime to a route whose old backend may fail before the route has left it.
+func (c *serviceCase) judgeRoutes() {
+	s, id := c.service, c.service.id()
+	keepsPods := slices.ContainsFunc(c.old, func(w Workload) bool { return !w.retires() })
+	goesEarly := s.Vertex != nil && (s.State == resource.Absent || s.Retires()) || !keepsPods
+	// No workload looks after a Service that is deleted.
+	isStranded := s.After == nil && !slices.ContainsFunc(c.old, func(w Workload) bool { return !w.outgrows(s.Before) })
+	if len(c.old) == 0 || !goesEarly && !isStranded {
+		return
+	}
+	for _, route := range c.Routes {
+		var reason string
+		switch {
+		case route.After == nil || route.Before == route.After || !route.leaves(id):
+			continue
+		case isStranded:
+			reason = "its pods get other labels or ports first: keep the Service, and its port's name, in the run that changes them"
+		case !c.mayAwait(route, nil):
+			reason = "the route may be waiting for that: retire the old backend in a later run"
+		default:
+			continue
+		}
+		c.judge(route.ID, Verdict{Downtime, fmt.Sprintf("%s may stop serving before %s has left it, because %s", id, route.ID, reason), route.AllowDowntime})
+	}
+}
+
+// outgrows tells whether a Service that does not follow the workload would lose its old pods, or send traffic to a port that its new ones lack.
+func (w Workload) outgrows(service *unstructured.Unstructured) bool {
+	if w.Way == Unchanged || w.Way == Removed || w.Unknown || w.replicas() == 0 {
+		return false
+	}
+	if !Reaches(service, w.After) {
+		return w.Way != Overlap
+	}
+	had, has := containerPorts(w.Before), containerPorts(w.After)
+	return len(has) > 0 && slices.ContainsFunc(object.Items(service, "spec", "ports"), func(port *unstructured.Unstructured) bool {
+		return slices.Contains(had, targetOf(port)) && !slices.Contains(has, targetOf(port))
+	})
+}
+
+// Retires tells whether a write takes from a Service what a route may need: its address, a port or its selector.
+func (s Service) Retires() bool {
+	if s.Before == nil || s.After == nil || !s.changes() || s.Unknown {
+		return false
+	}
+	return s.Recreated || lostAddress(s.After, s.Before) != "" || len(Selector(s.Before)) > 0 && len(Selector(s.After)) == 0
+}
+
+// mayAwait tells whether a route gets through without any node that waits for routes: one that retires or is absent, or waiter.
 func (s Scene) mayAwait(route Route, waiter *model.Vertex) bool {
+	retiring := slices.DeleteFunc(slices.Clone(s.Services), func(service Service) bool { return !service.Retires() })
 	waits := func(v *model.Vertex) bool {
-		place, isWorkload := s.lookup.places[v.ID]
-		return v == waiter || v.State == resource.Absent || isWorkload && s.workload(place).retires()
+		if place, isWorkload := s.lookup.places[v.ID]; isWorkload {
+			// A workload that leaves a Service may wait for that Service's write.
+			w := s.workload(place)
+			return v.State == resource.Absent || w.retires() || w.LeavesServices() && slices.ContainsFunc(retiring, func(service Service) bool { return service.serves(w) })
+		}
+		return v == waiter || v.State == resource.Absent || slices.ContainsFunc(retiring, func(service Service) bool { return service.Vertex == v })
 	}
 	needed, gained := []*model.Vertex{route.Vertex}, Rerouted(route.After, route.Before)
 	for _, service := range s.Services {

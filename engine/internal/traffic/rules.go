@@ -35,6 +35,7 @@ func (s Scene) assess(service Service, a Assessment) {
 		c.verdict(Downtime, service.Vertex, reason)
 	}
 	c.guardGates()
+	c.judgeRoutes()
 	if service.After == nil || service.Recreated || len(c.old) == 0 {
 		return
 	}
