@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -255,6 +256,52 @@ func TestARouteHasDowntimeIfItsServiceIsRenamedWhileThePodsOutgrowIt(t *testing.
 			t.Errorf("with port %d the verdict is %+v", port, verdict)
 		}
 	}
+}
+
+func TestWhatDependsOnARouteOrIsTakenOutOfItWaitsForItsSwitch(t *testing.T) {
+	s, blue, green := newScenario(t, ""), testkit.Labels{"app": "blue"}, testkit.Labels{"app": "green"}
+	certificate, check, first := testkit.Secret("tls", "certificate"), testkit.ConfigMap("check", "v"), s.ingress("shop", "blue", 80)
+	object.Set(first, []any{map[string]any{"secretName": "tls"}}, "spec", "tls")
+	next := func(image string) *graph.Graph {
+		g := s.Graph(testkit.Service("green", green), testkit.Deployment("green", green, image, 1))
+		g.Add(check, graph.DependsOn(g.Add(s.ingress("shop", "green", 80))))
+		g.Add(certificate, graph.State(resource.Absent))
+		return g
+	}
+	s.Apply(s.Graph(first, certificate, testkit.Service("blue", blue), testkit.Deployment("blue", blue, "app:1", 1)), defaults)
+	s.applyUntilBroken(next("app:never-ready"), defaults)
+	if s.Live(check) != nil || s.Live(certificate) == nil {
+		t.Error("the dependent was created, or the TLS Secret deleted, before the switch")
+	}
+	s.Converge(next("app:2"), defaults)
+	s.wantGone(certificate)
+	s.UID(check)
+}
+
+func TestAnAbsentPVCAndSecretStayWhileTheOldPodsOfAFailedReleaseNeedThem(t *testing.T) {
+	s, claim, secret := newScenario(t, ""), testkit.Claim("files", "1Gi"), testkit.Secret("login", "password1")
+	web := testkit.Deployment("web", oldLabels, "app:1", 1)
+	web.Spec.Template.Spec.Volumes = []corev1.Volume{
+		{Name: "files", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "files"}}},
+		{Name: "login", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "login"}}},
+	}
+	next := func(image string) *graph.Graph {
+		g := s.Graph(testkit.Deployment("web", oldLabels, image, 1))
+		g.Add(claim, graph.State(resource.Absent))
+		g.Add(secret, graph.State(resource.Absent))
+		return g
+	}
+	s.Apply(s.Graph(web, claim, secret), defaults)
+	s.applyUntilBroken(next("app:never-ready"), defaults)
+	s.Fail(next("app:crash"), engine.Options{Timeout: time.Second})
+	for _, live := range []*unstructured.Unstructured{s.Live(claim), s.Live(secret)} {
+		if live == nil || object.Terminating(live) {
+			t.Fatalf("an object that the old pods need was deleted: %v", live)
+		}
+	}
+	s.Converge(next("app:2"), defaults)
+	s.wantGone(claim)
+	s.wantGone(secret)
 }
 
 func TestAWorkloadDoesNotWaitForARouteThatDependsOnIt(t *testing.T) {

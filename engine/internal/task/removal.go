@@ -97,8 +97,12 @@ func (v removalVisit) stages(ctx context.Context) ([]stage.Stage, error) {
 	if err = cmp.Or(err, warnOfRunningJob(ctx, v.visit)); err != nil {
 		return nil, err
 	}
+	users, err := awaitUsers(ctx, v.visit)
+	if err != nil {
+		return nil, err
+	}
 	await, drain, err := v.holdTraffic(ctx)
-	return slices.Concat(v.keepingIfHeld(await), v.env.Hooks.Before(v.reader, v.change()), drain, release, v.delete(), v.onceGone()), err
+	return slices.Concat(users, v.keepingIfHeld(await), v.env.Hooks.Before(v.reader, v.change()), drain, release, awaitUnmounted(v.visit), v.delete(), v.onceGone()), err
 }
 
 // deletion is the change as the Delete hooks see it. In a teardown they also run for an object that someone else has deleted.

@@ -39,7 +39,7 @@ func (r *routeRules) decided(ctx context.Context, v *objectVisit) error {
 }
 
 func (r *routeRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []stage.Stage {
-	hookStages = append(stage.Releasing(schedule.Ready, v.awaitRoutes(r.successors)), hookStages...)
+	hookStages = append(v.awaitRoutes(r.successors), hookStages...)
 	var inherited []resource.ID
 	for _, route := range r.predecessors {
 		inherited = append(inherited, traffic.Backends(route)...)
@@ -66,7 +66,11 @@ func (r *routeRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []sta
 		}
 		return stage.Progress{}, nil
 	}}
-	return append(stage.Releasing(schedule.Ready, []stage.Stage{hold}), hookStages...)
+	// Its dependents wait for the switch, unless the switch may be waiting for one of them.
+	if slices.ContainsFunc(backends, func(id resource.ID) bool { return v.env.Traffic.Needs(id.Namespace, v.node.Vertex) }) {
+		return append(stage.Releasing(schedule.Ready, []stage.Stage{hold}), hookStages...)
+	}
+	return append([]stage.Stage{hold}, hookStages...)
 }
 
 // mayServe tells whether a Service has a ready pod, or gets its endpoints in a way that does not show.

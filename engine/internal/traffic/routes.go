@@ -89,6 +89,13 @@ func Keeps(before, after *unstructured.Unstructured) []Backend {
 	return slices.DeleteFunc(backends(after), func(b Backend) bool { return !slices.Contains(had, b) })
 }
 
+// namesCertificate tells whether an Ingress, which may be nil, has an object of its namespace as a TLS Secret.
+func namesCertificate(ingress *unstructured.Unstructured, id resource.ID) bool {
+	return id.GroupKind() == object.Secret && slices.ContainsFunc(object.Items(ingress, "spec", "tls"), func(tls *unstructured.Unstructured) bool {
+		return object.String(tls, "secretName") == id.Name
+	})
+}
+
 // without removes from a list one occurrence of each of some items.
 func without[T comparable](list, items []T) []T {
 	for _, item := range items {

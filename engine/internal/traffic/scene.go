@@ -296,6 +296,27 @@ func (s Scene) MayMoveEarly(live *unstructured.Unstructured) bool {
 	})
 }
 
+// Releasing returns the workloads and routes that use an object now, and that the run changes or deletes so that they no longer do.
+func (s Scene) Releasing(id resource.ID) (users []*model.Vertex) {
+	for _, w := range s.Workloads {
+		if w.Kept || w.Way == Removed && !w.Absent {
+			continue
+		}
+		uses := func(u *unstructured.Unstructured) bool { return slices.Contains(object.References(u), id) }
+		// The old pods of an unfinished rollout may use anything.
+		isMidway := w.ID.GroupKind() != object.ReplicaSet && object.Int(w.Before, "status", "updatedReplicas") < object.Int(w.Before, "status", "replicas")
+		if (isMidway || w.changes() && (uses(w.Before) || slices.ContainsFunc(w.Detached, uses))) && !uses(w.After) {
+			users = append(users, w.Vertex)
+		}
+	}
+	for _, route := range s.Routes {
+		if (route.After != nil || route.State == resource.Absent) && namesCertificate(route.Before, id) && !namesCertificate(route.After, id) {
+			users = append(users, route.Vertex)
+		}
+	}
+	return users
+}
+
 // AbsentMayWait tells whether an absent object can wait for its successors, which it cannot if one of those may be waiting for it.
 func (s Scene) AbsentMayWait(namespace string) bool {
 	isAbsent := func(v *model.Vertex) bool {

@@ -89,6 +89,11 @@ func (x Index) Selected(namespace string, selector labels.Set, built func(*model
 	return selected
 }
 
+// Needs tells whether a workload or a Service in a namespace depends on a node, directly or not.
+func (x Index) Needs(namespace string, node *model.Vertex) bool {
+	return dependsOnAny(slices.Concat(x.Workloads[namespace], x.Services[namespace], x.Custom[namespace]), func(v *model.Vertex) bool { return v == node })
+}
+
 // SelectsCustom tells whether a selector would find the pods of a custom resource in the graph, such as an Argo Rollout.
 func (x Index) SelectsCustom(namespace string, selector labels.Set) bool {
 	return slices.ContainsFunc(x.Custom[namespace], func(v *model.Vertex) bool { return object.Selects(selector, templateLabels(v.Desired)) })
