@@ -219,6 +219,7 @@ func TestAHostMovesToAnotherRouteOnlyOnceThatHasAReadyBackend(t *testing.T) {
 			old := route("shop", "blue", "a.test")
 			s.Apply(s.Graph(old, testkit.Service("blue", blue), testkit.Deployment("blue", blue, "app:1", 1)), defaults)
 			check := s.keepsEndpoints("blue", 1, 1)
+			s.Fail(next("app:2"), engine.Options{NoDowntime: true, Only: []string{"Ingress/shop"}}, "gives up a host", "next")
 			s.applyUntilBroken(next("app:never-ready"), defaults)
 			if live := s.Live(old); live == nil || live.GetGeneration() != 1 || s.Live(route("next", "green", "a.test")) != nil {
 				t.Errorf("the host has left the old route, or the new one is there too soon: %v", live)
@@ -291,7 +292,7 @@ func TestAnAbsentPVCAndSecretStayWhileTheOldPodsOfAFailedReleaseNeedThem(t *test
 		g.Add(secret, graph.State(resource.Absent))
 		return g
 	}
-	s.Apply(s.Graph(web, claim, secret), defaults)
+	s.Apply(s.Graph(web, claim, secret), engine.Options{History: 10})
 	s.applyUntilBroken(next("app:never-ready"), defaults)
 	s.Fail(next("app:crash"), engine.Options{Timeout: time.Second})
 	for _, live := range []*unstructured.Unstructured{s.Live(claim), s.Live(secret)} {
@@ -302,6 +303,10 @@ func TestAnAbsentPVCAndSecretStayWhileTheOldPodsOfAFailedReleaseNeedThem(t *test
 	s.Converge(next("app:2"), defaults)
 	s.wantGone(claim)
 	s.wantGone(secret)
+
+	back, err := s.Engine(engine.Options{History: 10}).PlanRollback(t.Context(), s.Graph(), 1)
+	s.Must(err)
+	s.WantWords(strings.Join(testkit.ChangeOf(t, back, "PersistentVolumeClaim", "files").Warnings, "\n"), "comes back as a new PVC")
 }
 
 func TestAWorkloadDoesNotWaitForARouteThatDependsOnIt(t *testing.T) {

@@ -13,12 +13,16 @@ import (
 
 // judgeRoutes gives the verdict of downtime to each route that the plan leaves with a backend which has no endpoints, in place of one that has.
 func (pl planner) judgeRoutes(ctx context.Context, r *round) error {
-	var routes, yielding []traffic.Route
+	// unwritten have in After what the graph declares, and this run does not write.
+	var routes, yielding, unwritten []traffic.Route
 	for _, n := range r.nodes() {
 		if d := n.Snapshot().Decision; traffic.IsRoute(n.ID.GroupKind()) && (d.Want == nil || !d.Want.UnknownAnywhere) {
 			route := task.RouteOutlook(r.graph.env, n.Vertex, d)
 			if routes = append(routes, route); route.Before != nil && route.Before != route.After && route.ChangesHosts() {
 				yielding = append(yielding, route)
+			}
+			if !d.Action.Writes() && !d.Excluded && !n.Leaving && n.Managed() {
+				unwritten = append(unwritten, traffic.Route{Vertex: n.Vertex, Before: d.Live, After: n.Desired})
 			}
 		}
 	}
@@ -28,7 +32,7 @@ func (pl planner) judgeRoutes(ctx context.Context, r *round) error {
 		if err != nil {
 			return err
 		}
-		if reason = cmp.Or(reason, lostBackend(r, route)); reason != "" {
+		if reason = cmp.Or(reason, lostBackend(r, route), lostHost(route, unwritten)); reason != "" {
 			assessed.Verdicts[route.ID] = traffic.Verdict{Loss: traffic.Downtime, Reason: reason, Allowed: route.AllowDowntime}
 			r.outages[route.ID] = traffic.Outage{Verdict: assessed.Verdicts[route.ID], Lasting: true}
 		}
@@ -51,6 +55,19 @@ func (pl planner) switchOutage(ctx context.Context, r *round, route traffic.Rout
 		})
 	}
 	return reason, err
+}
+
+// lostHost says which of the unwritten routes was to take a host that a route gives up, or returns "".
+func lostHost(route traffic.Route, unwritten []traffic.Route) string {
+	if route.Before == nil || route.Before == route.After || !route.ChangesHosts() {
+		return ""
+	}
+	for _, successor := range unwritten {
+		if successor.Succeeds(route) {
+			return fmt.Sprintf("%s gives up a host, and this run does not write %s, which is to take it", route.ID, successor.ID)
+		}
+	}
+	return ""
 }
 
 // lostBackend says which Service, or which of its ports, the plan removes while a route goes on leading to it, or returns "".

@@ -38,6 +38,9 @@ func (d decider) decide(ctx context.Context) (err error) {
 	case missing:
 		d.decideCreate()
 		d.warnOfLostPassword()
+		if d.node.Stored != nil && d.node.Is(object.Claim) {
+			d.node.Warn("it has been deleted since that revision, and comes back as a new PVC: the data that it had does not come back with it")
+		}
 		err = generator(d).fill()
 	case !d.node.Managed():
 		d.Reason = "exists, and its state is " + string(d.node.State)
