@@ -413,6 +413,27 @@ func TestGoingBackKeepsAPasswordThatWasSetInAKeyOrASecretThatTheRevisionLacks(t 
 	}
 }
 
+func TestAPlanNamesTheFilledInPlaceholderThatItWouldEmptyAfterGoingBack(t *testing.T) {
+	s, placeholder := newScenario(t), testkit.Secret("db", "")
+	good := func(opts ...graph.Option) *graph.Graph {
+		g := s.settings("1")
+		g.Add(placeholder, opts...)
+		return g
+	}
+	s.Apply(good(), recording)
+	s.Patch(placeholder, `{"stringData": {"k": "filled-in"}}`)
+	filled := object.String(s.Live(placeholder), "data", "k")
+	bad := s.failing("2")
+	bad.Add(testkit.Secret("db", "declared1"))
+	s.Fail(bad, atomic, "rolled back to revision 1")
+
+	s.WantWords(strings.Join(testkit.ChangeOf(t, s.Plan(good(), recording), "Secret", "db").Losses, "\n"), "it empties k", "ignore")
+	s.Apply(good(graph.Ignore("/data/k")), recording)
+	if got := object.String(s.Live(placeholder), "data", "k"); got != filled {
+		t.Errorf("with the key ignored its value is %q, want %q", got, filled)
+	}
+}
+
 func TestTheHistoryIsWholeAfterAKillAtAnyWriteOfAFailingApplyAndItsRollback(t *testing.T) {
 	next := map[string]func(scenario){
 		"apply": func(s scenario) {

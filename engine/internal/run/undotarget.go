@@ -43,7 +43,7 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 		}
 		n.Object, asFound = withRotatedKeys(n.Object, failed), withRotatedKeys(asFound, failed)
 		if kept := differing(recorded, n.Object); kept != "" {
-			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d in %s", id, back.Number, kept))
+			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d in %s: the next apply sets that as it is declared", id, back.Number, kept))
 		}
 		if lost := differing(asFound, append(runs.written[id], n.Object)...); lost != "" {
 			warnings = append(warnings, fmt.Sprintf("%s loses the values that were set outside the graph in %s, because an earlier failed run changed the object too", id, lost))

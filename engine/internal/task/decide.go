@@ -184,6 +184,7 @@ func (d decider) explainUpdate(adopting, differs bool) {
 		d.warnOfRegenerated()
 		d.warnOfOverwritten()
 		d.warnOfDroppedKeys()
+		d.warnOfEmptiedKeys()
 	default:
 		d.Reason = "drifted"
 		if managers := desired.Drifters(d.Live, d.After); len(managers) > 0 {

@@ -83,6 +83,21 @@ func (d decider) warnOfDroppedKeys() {
 	}
 }
 
+// warnOfEmptiedKeys warns of an update that empties a value of a Secret, which the redacted diff does not show.
+func (d decider) warnOfEmptiedKeys() {
+	if !d.node.Is(object.Secret) {
+		return
+	}
+	var all []object.Pointer
+	for key := range object.Strings(d.Live, "data") {
+		all = append(all, object.Pointer{"data", key})
+	}
+	isEmptied := func(p object.Pointer) bool { return d.replaces(p) && object.Get(d.After, p...) == "" }
+	if keys := keyNames(all, isEmptied); keys != "" {
+		d.node.WarnOfLoss("it empties " + keys + ": to keep that value, list the key in ignore")
+	}
+}
+
 // passwordKeys returns the keys of a live Secret in which a chart generates the passwords for data, and nothing for any other object.
 func passwordKeys(v *visit, live *unstructured.Unstructured) (keys []object.Pointer) {
 	if v.member.Random && len(v.member.Claims) > 0 {
