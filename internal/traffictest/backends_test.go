@@ -66,6 +66,9 @@ func TestARouteThatIsSwitchedToABackendWithNoEndpointsHasTheVerdictOfDowntime(t 
 	s.Apply(s.blueGreen(toGreen, 1), defaults)
 	want("", toBlue, 1, only)
 	want("no endpoints", toBlue, 0, defaults)
+	scaledDown := s.Plan(s.Graph(s.ingress("renamed", "blue", 80), testkit.Service("green", testkit.Labels{"app": "green"}),
+		testkit.Deployment("green", testkit.Labels{"app": "green"}, "app:1", 0)), defaults)
+	s.WantWords(testkit.ChangeOf(t, scaledDown, "Ingress", "shop").Traffic.Reason, "pruned only at the end")
 	pruning := s.Plan(s.Graph(toGreen), defaults)
 	s.WantWords(testkit.ChangeOf(t, pruning, "Ingress", "shop").Traffic.Reason, "still leads to", "green, which is deleted")
 	s.Create(testkit.Service("theirs", testkit.Labels{"app": "blue"}))

@@ -109,8 +109,10 @@ func (c *serviceCase) judgeRoutes() {
 	for _, route := range c.Routes {
 		var reason string
 		switch {
-		case route.After == nil || route.Before == route.After || !route.leaves(id):
+		case route.Before == route.After || !route.leaves(id) || route.After == nil && (route.State == resource.Absent || !goesEarly):
 			continue
+		case route.After == nil:
+			reason = "the route is pruned only at the end of the run: give it the state absent"
 		case isStranded:
 			reason = "its pods get other labels or ports first: keep the Service, and its port's name, in the run that changes them"
 		case !c.mayAwait(route, nil):

@@ -50,6 +50,7 @@ func (s Scene) assess(service Service, a Assessment) {
 	for _, w := range c.old {
 		c.pin(w)
 		c.judgeConnections(w)
+		c.judgeAdoption(w)
 	}
 	if reason := c.keepEndpoints(); reason != "" {
 		c.giveUp(reason)
@@ -286,6 +287,20 @@ func (c *serviceCase) inheritReplicas() {
 			cause = c.service.ID
 		}
 		c.warn(cause, "%s goes from %d pods to %d: a workload of another name inherits the replicas only of one that the run prunes, and only under an HPA of the graph", c.service.id(), was, will)
+	}
+}
+
+// judgeAdoption finds another workload whose selector will match the old pods of an overlap. Its controller adopts them, and stops them as its own.
+func (c *serviceCase) judgeAdoption(w Workload) {
+	if w.Way != Overlap || w.Before == nil {
+		return
+	}
+	for _, other := range c.near {
+		selector := object.Strings(other.After, "spec", "selector", "matchLabels")
+		if other.ID != w.ID && other.ID.GroupKind() == w.ID.GroupKind() && other.changes() && object.Selects(selector, object.PodLabels(w.Before)) {
+			c.outage(w.Vertex, false, fmt.Sprintf("%s may have no endpoint for a while, because the selector of %s matches the old pods of %s, which it would adopt and stop: "+
+				"give it a selector of its own, or make the two changes in separate runs", c.service.id(), other.Label(), w.Label()))
+		}
 	}
 }
 
