@@ -135,5 +135,10 @@ func (s *Sandbox) controllerManagerFlags() []string {
 }
 
 func (s *Sandbox) schedulerFlags() []string {
-	return []string{"--config=" + s.state.file(schedulerFile), "--secure-port=0"}
+	return []string{
+		"--config=" + s.state.file(schedulerFile),
+		"--secure-port=0",
+		// A pod for which the scheduler has missed an event, such as the binding of its PVC, would wait for five minutes.
+		"--pod-max-in-unschedulable-pods-duration=5s",
+	}
 }
