@@ -12,7 +12,7 @@ import (
 )
 
 // Unmounted warns of the PVCs that a workload's containers mount now and will not mount afterwards, or returns "".
-// It leaves those of a volumeClaimTemplate that goes to [ChangeClaims].
+// The PVCs of a volumeClaimTemplate that is removed are not among them, since [ChangeClaims] reports those.
 func Unmounted(live, after *unstructured.Unstructured) string {
 	lost := mountedClaims(live)
 	if len(lost) == 0 {

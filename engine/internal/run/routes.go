@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/task"
@@ -18,7 +17,7 @@ func (pl planner) judgeRoutes(ctx context.Context, r *round) error {
 	for _, n := range r.nodes() {
 		if d := n.Snapshot().Decision; traffic.IsRoute(n.ID.GroupKind()) && (d.Want == nil || !d.Want.UnknownAnywhere) {
 			route := task.RouteOutlook(r.graph.env, n.Vertex, d)
-			if routes = append(routes, route); route.Before != nil && route.Before != route.After && route.ChangesHosts() {
+			if routes = append(routes, route); route.GivesUpHost() {
 				yielding = append(yielding, route)
 			}
 			if !d.Action.Writes() && !d.Excluded && !n.Leaving && n.Managed() {
@@ -32,7 +31,7 @@ func (pl planner) judgeRoutes(ctx context.Context, r *round) error {
 		if err != nil {
 			return err
 		}
-		if reason = cmp.Or(reason, lostBackend(r, route), lostHost(route, unwritten)); reason != "" {
+		if reason = cmp.Or(reason, route.LostBackend(r.plannedService), route.LostHost(unwritten)); reason != "" {
 			assessed.Verdicts[route.ID] = traffic.Verdict{Loss: traffic.Downtime, Reason: reason, Allowed: route.AllowDowntime}
 			r.outages[route.ID] = traffic.Outage{Verdict: assessed.Verdicts[route.ID], Lasting: true}
 		}
@@ -57,33 +56,17 @@ func (pl planner) switchOutage(ctx context.Context, r *round, route traffic.Rout
 	return reason, err
 }
 
-// lostHost says which of the unwritten routes was to take a host that a route gives up, or returns "".
-func lostHost(route traffic.Route, unwritten []traffic.Route) string {
-	if route.Before == nil || route.Before == route.After || !route.ChangesHosts() {
-		return ""
+// plannedService returns a Service of the graph that the plan deletes, or writes with known values, and else the zero value.
+func (r *round) plannedService(id resource.ID) traffic.Service {
+	n := cmp.Or(r.prune.byID[id], r.graph.byID[id])
+	if n == nil {
+		return traffic.Service{}
 	}
-	for _, successor := range unwritten {
-		if successor.Succeeds(route) {
-			return fmt.Sprintf("%s gives up a host, and this run does not write %s, which is to take it", route.ID, successor.ID)
-		}
+	switch d := n.Snapshot().Decision; {
+	case d.Action == stage.Delete:
+		return traffic.Service{Before: d.Live}
+	case d.Action.Writes() && d.After != nil && !d.Want.Unknown:
+		return traffic.Service{Before: d.Live, After: d.After}
 	}
-	return ""
-}
-
-// lostBackend says which Service, or which of its ports, the plan removes while a route goes on leading to it, or returns "".
-func lostBackend(r *round, route traffic.Route) string {
-	for _, backend := range traffic.Keeps(route.Before, route.After) {
-		service := cmp.Or(r.prune.byID[backend.Service], r.graph.byID[backend.Service])
-		if service == nil {
-			continue
-		}
-		switch d := service.Snapshot().Decision; {
-		case !d.Action.Writes() || d.Live == nil || !backend.IsPortOf(d.Live):
-		case d.Action == stage.Delete:
-			return fmt.Sprintf("%s still leads to %s, which is deleted", route.ID, backend.Service)
-		case d.After != nil && !d.Want.Unknown && !backend.IsPortOf(d.After):
-			return fmt.Sprintf("%s still leads to the port %s that %s loses", route.ID, backend.Port, backend.Service)
-		}
-	}
-	return ""
+	return traffic.Service{}
 }

@@ -88,22 +88,23 @@ func (d decider) warnOfEmptiedKeys() {
 	if !d.node.Is(object.Secret) {
 		return
 	}
-	var all []object.Pointer
-	for key := range object.Strings(d.Live, "data") {
-		all = append(all, object.Pointer{"data", key})
-	}
 	isEmptied := func(p object.Pointer) bool { return d.replaces(p) && object.Get(d.After, p...) == "" }
-	if keys := keyNames(all, isEmptied); keys != "" {
+	if keys := keyNames(dataKeys(d.Live), isEmptied); keys != "" {
 		d.node.WarnOfLoss("it empties " + keys + ": to keep that value, list the key in ignore")
 	}
 }
 
 // passwordKeys returns the keys of a live Secret in which a chart generates the passwords for data, and nothing for any other object.
-func passwordKeys(v *visit, live *unstructured.Unstructured) (keys []object.Pointer) {
-	if v.member.Random && len(v.member.Claims) > 0 {
-		for _, key := range slices.Sorted(maps.Keys(object.Strings(live, "data"))) {
-			keys = append(keys, object.Pointer{"data", key})
-		}
+func passwordKeys(v *visit, live *unstructured.Unstructured) []object.Pointer {
+	if !v.member.Random || len(v.member.Claims) == 0 {
+		return nil
+	}
+	return dataKeys(live)
+}
+
+func dataKeys(secret *unstructured.Unstructured) (keys []object.Pointer) {
+	for _, key := range slices.Sorted(maps.Keys(object.Strings(secret, "data"))) {
+		keys = append(keys, object.Pointer{"data", key})
 	}
 	return keys
 }

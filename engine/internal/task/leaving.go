@@ -17,41 +17,66 @@ import (
 // holdTraffic lists what has to happen before an object that carries traffic is deleted: the wait for what
 // takes its place, and the drain. A destroy has neither, since nothing takes the place of anything.
 func (v removalVisit) holdTraffic(ctx context.Context) (await, drain []stage.Stage, err error) {
-	isWorkload := object.Serves(v.node.ID.GroupKind())
-	// The prune comes after all routes anyway.
-	awaitsRoutes := !v.node.Leaving && v.Live != nil && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0
-	isRoute := traffic.IsRoute(v.node.ID.GroupKind())
-	if v.env.Destroying || !isWorkload && !traffic.HasPublicAddress(v.Live) && (!awaitsRoutes || !isRoute && !v.node.Is(object.Service)) {
-		return nil, nil, nil
+	switch kind := v.node.ID.GroupKind(); {
+	case v.env.Destroying:
+	case object.Serves(kind):
+		return v.holdWorkload(ctx)
+	case traffic.IsRoute(kind):
+		await, err = v.holdRoute(ctx)
+	case kind == object.Service:
+		await, err = v.holdService(ctx)
 	}
-	if isWorkload {
-		if err := cmp.Or(v.findDetached(ctx), v.findFirst(ctx)); err != nil || v.First {
-			return nil, nil, err
-		}
+	return await, nil, err
+}
+
+// awaitsRoutes tells an absent object in a namespace with routes. The prune comes after all routes anyway.
+func (v removalVisit) awaitsRoutes() bool {
+	return !v.node.Leaving && v.Live != nil && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0
+}
+
+// mayAwaitSuccessors tells that no successor of the object can be waiting for its deletion.
+func (v removalVisit) mayAwaitSuccessors(scene traffic.Scene) bool {
+	return v.node.Leaving || scene.AbsentMayWait(v.node.ID.Namespace)
+}
+
+func (v removalVisit) holdRoute(ctx context.Context) ([]stage.Stage, error) {
+	if !v.awaitsRoutes() {
+		return nil, nil
+	}
+	scene, _, err := v.scene(ctx)
+	return v.awaitRoutes(scene.Successors(RouteOutlook(v.env, v.node.Vertex, &v.Decision))), err
+}
+
+func (v removalVisit) holdService(ctx context.Context) (await []stage.Stage, _ error) {
+	if !v.awaitsRoutes() && !traffic.HasPublicAddress(v.Live) {
+		return nil, nil
 	}
 	scene, known, err := v.scene(ctx)
-	mayWait := v.node.Leaving || scene.AbsentMayWait(v.node.ID.Namespace)
-	switch {
-	case !known:
+	if !known {
+		return nil, err
+	}
+	if traffic.HasPublicAddress(v.Live) && v.mayAwaitSuccessors(scene) {
+		await = v.awaitAddresses()
+	}
+	if v.awaitsRoutes() {
+		await = append(await, v.awaitRoutes(scene.RoutesLeaving(v.node.ID))...)
+	}
+	return await, nil
+}
+
+func (v removalVisit) holdWorkload(ctx context.Context) (await, drain []stage.Stage, _ error) {
+	if err := cmp.Or(v.findDetached(ctx), v.findFirst(ctx)); err != nil || v.First {
 		return nil, nil, err
-	case isRoute:
-		return v.awaitRoutes(scene.Successors(RouteOutlook(v.env, v.node.Vertex, &v.Decision))), nil, nil
-	case !isWorkload:
-		if mayWait && traffic.HasPublicAddress(v.Live) {
-			await = v.awaitAddresses()
-		}
-		if awaitsRoutes {
-			await = append(await, v.awaitRoutes(scene.RoutesLeaving(v.node.ID))...)
-		}
-		return await, nil, nil
-	case len(scene.Services) == 0:
-		return nil, nil, nil
+	}
+	scene, _, err := v.scene(ctx)
+	if err != nil || len(scene.Services) == 0 {
+		return nil, nil, err
 	}
 	await, drain = releaser{v.visit, v.handover(inventory.Handover{}), v.Live}.stages(&scene)
-	if !mayWait {
+	if !v.mayAwaitSuccessors(scene) {
 		await = nil
 	}
-	if awaitsRoutes {
+	if v.awaitsRoutes() {
 		await = append(v.awaitRoutes(scene.DutiesOf(workloadOutlook(v.env, &v.node.Settings, &v.Decision)).Routes), await...)
 	}
 	return await, drain, nil

@@ -74,9 +74,7 @@ func SceneOf(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, name
 			}
 		}
 	}
-	routes := scene.Routes
-	scene = traffic.NewScene(env.Traffic, scene.Services, scene.Workloads)
-	scene.Routes = routes
+	scene = traffic.NewScene(env.Traffic, scene.Services, scene.Workloads, scene.Routes...)
 	env.Scenes.byNamespace[namespace] = scene
 	return scene, nil
 }
@@ -131,7 +129,7 @@ func workloadOutlook(env *Env, n *Settings, d *Decision) traffic.Workload {
 		w.Way, w.Restarts = traffic.InPlace, !reflect.DeepEqual(d.Live.Object["spec"], d.After.Object["spec"])
 	case d.Action == stage.Update:
 		// A StatefulSet's rollout that is stuck on its last pod goes on to the others once that pod is scaled away.
-		isMidway := n.Is(object.StatefulSet) && object.Int(d.Live, "status", "updatedReplicas") < object.Int(d.Live, "status", "replicas")
+		isMidway := n.Is(object.StatefulSet) && traffic.HasOldPods(d.Live)
 		w.Way, w.Restarts = traffic.InPlace, d.StartsRollout() || isMidway && object.Size(d.After) < object.Size(d.Live)
 	case d.Action == stage.Create:
 		w.Way = traffic.InPlace

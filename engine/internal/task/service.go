@@ -54,7 +54,7 @@ func pinnedTo(v *objectVisit) *model.Vertex {
 
 func (r *serviceRules) decided(ctx context.Context, v *objectVisit) error {
 	service := serviceOutlook(v.env, Snapshot{Settings: &v.node.Settings, Decision: &v.Decision})
-	if service.Retires() && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0 {
+	if service.BreaksRoutes() && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0 {
 		scene, _, err := v.scene(ctx)
 		if r.routes = scene.RoutesLeaving(v.node.ID); err != nil {
 			return err

@@ -20,7 +20,7 @@ func awaitUsers(ctx context.Context, v *visit) ([]stage.Stage, error) {
 		return nil, nil
 	}
 	scene, _, err := v.scene(ctx)
-	users := scene.Releasing(v.node.ID)
+	users := scene.FormerUsers(v.node.ID)
 	if len(users) == 0 {
 		return nil, err
 	}

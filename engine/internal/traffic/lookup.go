@@ -56,9 +56,16 @@ type lookup struct {
 	// removed are the workloads that the run removes.
 	removed []int
 	places  map[resource.ID]int
+
+	// managed has the graph's own Services, and breaking those of them that a write may break a route to.
+	managed  map[resource.ID]Service
+	breaking []Service
+	// leaving has the routes that the run takes off each Service, and draining those that may have left any.
+	leaving  map[resource.ID][]int
+	draining []int
 }
 
-func newLookup(services []Service, workloads []Workload) lookup {
+func newLookup(services []Service, workloads []Workload, routes []Route) lookup {
 	l := lookup{workloads: byLabel{}, services: byLabel{}, places: map[resource.ID]int{}}
 	for i, w := range workloads {
 		if l.workloads.add(i, w.allLabels()...); w.Unknown {
@@ -71,7 +78,30 @@ func newLookup(services []Service, workloads []Workload) lookup {
 	for i, s := range services {
 		l.services.add(i, l.keys(s)...)
 	}
+	if len(routes) > 0 {
+		l.addRoutes(services, routes)
+	}
 	return l
+}
+
+func (l *lookup) addRoutes(services []Service, routes []Route) {
+	l.managed, l.leaving = map[resource.ID]Service{}, map[resource.ID][]int{}
+	for _, s := range services {
+		if s.Vertex != nil {
+			l.managed[s.ID] = s
+		}
+		if s.BreaksRoutes() {
+			l.breaking = append(l.breaking, s)
+		}
+	}
+	for i, route := range routes {
+		if route.Draining {
+			l.draining = append(l.draining, i)
+		}
+		for _, id := range Rerouted(route.Before, route.After) {
+			l.leaving[id] = append(l.leaving[id], i)
+		}
+	}
 }
 
 // keys are labels of which each workload that a Service concerns has one.

@@ -89,7 +89,7 @@ func (c *serviceCase) findComing() {
 	for _, w := range c.near {
 		// A selector that is built from other nodes is taken to follow the workloads that it has now.
 		follows := s.Unknown && s.serves(w)
-		if w.replicas() > 0 && (w.Unknown || follows || Reaches(s.After, w.After)) {
+		if w.WillServe(s.After) || follows && w.replicas() > 0 {
 			c.coming = append(c.coming, w)
 		}
 	}

@@ -88,9 +88,9 @@ type Scene struct {
 	newer *Workload
 }
 
-// NewScene returns the scene of a namespace's Services and workloads, which must not change afterwards.
-func NewScene(index Index, services []Service, workloads []Workload) Scene {
-	return Scene{Services: services, Workloads: workloads, Index: index, lookup: newLookup(services, workloads)}
+// NewScene returns the scene of a namespace's Services, workloads and routes, which must not change afterwards.
+func NewScene(index Index, services []Service, workloads []Workload, routes ...Route) Scene {
+	return Scene{Services: services, Workloads: workloads, Routes: routes, Index: index, lookup: newLookup(services, workloads, routes)}
 }
 
 func (s Scene) workload(place int) Workload {
@@ -264,7 +264,7 @@ func (s Scene) DutiesOf(w Workload) Duties {
 		}
 	}
 	duties := a.Duties[w.ID]
-	if w.retires() {
+	if w.stopsAllPods() {
 		for _, service := range s.ServicesAround(w.allLabels()...) {
 			if service.serves(w) {
 				duties.Routes = append(duties.Routes, s.RoutesLeaving(service.id())...)
@@ -296,15 +296,15 @@ func (s Scene) MayMoveEarly(live *unstructured.Unstructured) bool {
 	})
 }
 
-// Releasing returns the workloads and routes that use an object now, and that the run changes or deletes so that they no longer do.
-func (s Scene) Releasing(id resource.ID) (users []*model.Vertex) {
+// FormerUsers returns the workloads and routes that use an object now, and that the run changes or deletes so that they no longer do.
+func (s Scene) FormerUsers(id resource.ID) (users []*model.Vertex) {
 	for _, w := range s.Workloads {
 		if w.Kept || w.Way == Removed && !w.Absent {
 			continue
 		}
 		uses := func(u *unstructured.Unstructured) bool { return slices.Contains(object.References(u), id) }
 		// The old pods of an unfinished rollout may use anything.
-		isMidway := w.ID.GroupKind() != object.ReplicaSet && object.Int(w.Before, "status", "updatedReplicas") < object.Int(w.Before, "status", "replicas")
+		isMidway := w.ID.GroupKind() != object.ReplicaSet && HasOldPods(w.Before)
 		if (isMidway || w.changes() && (uses(w.Before) || slices.ContainsFunc(w.Detached, uses))) && !uses(w.After) {
 			users = append(users, w.Vertex)
 		}
@@ -340,6 +340,11 @@ func dependsOnAny(vertices []*model.Vertex, matches func(*model.Vertex) bool) bo
 		}
 	}
 	return false
+}
+
+// HasOldPods tells whether a live Deployment or StatefulSet is midway through a rollout.
+func HasOldPods(workload *unstructured.Unstructured) bool {
+	return object.Int(workload, "status", "updatedReplicas") < object.Int(workload, "status", "replicas")
 }
 
 func (w Workload) changes() bool { return w.Way != Unchanged || len(w.Detached) > 0 }
