@@ -110,6 +110,7 @@ var rules = []struct {
 	{"Only exists", Released, (*Prune).onlyExists},
 	{"Marked to keep", Released, (*Prune).markedToKeep},
 	{"Orphaned", Released, (*Prune).orphaned},
+	{"Adopted since", Released, (*Prune).adoptedSince},
 	{"Left by a rollback", Listed, (*Prune).leftByRollback},
 	{"Delete hooks are missing", Listed, (*Prune).lacksDeleteHooks},
 	{"Takes a kept object along", Listed, (*Prune).takesKeptObjects},

@@ -58,13 +58,19 @@ func (p *Prune) orphaned(_ context.Context, c Candidate) (string, error) {
 	return "", nil
 }
 
+// adoptedSince lets go of an object that the graph has adopted since the revision that it goes back to, so that no later run prunes it.
+func (p *Prune) adoptedSince(_ context.Context, c Candidate) (string, error) {
+	if p.RollingBack && c.Member.Adopted {
+		return "it was there before the graph adopted it, so a rollback lets it go, without restoring what it held then", nil
+	}
+	return "", nil
+}
+
 func (p *Prune) leftByRollback(_ context.Context, c Candidate) (string, error) {
 	switch kind := c.ID.GroupKind(); {
 	case !p.RollingBack:
 	case kind == object.CRD || kind == object.Claim || c.Member.CreateOnly:
 		return "a rollback leaves CRDs, PVCs and create-only objects as they are", nil
-	case c.Member.Adopted:
-		return "it was there before the graph adopted it, so a rollback neither deletes it nor restores what it held then", nil
 	case p.Added != nil && !p.Added[c.ID]:
 		return "it was there before the failed run", nil
 	}

@@ -26,7 +26,7 @@ type failedRuns struct {
 	// changedEarlier is changed for the failed runs before the last one.
 	changedEarlier map[resource.ID]bool
 	// hotfixes has each object that a run with --only has written, as the latest such run stored it.
-	hotfixes map[resource.ID]history.Node
+	hotfixes map[resource.ID]hotfix
 	// written has the objects as each of those earlier runs stored them.
 	written map[resource.ID][]*unstructured.Unstructured
 	// last is the revision of the run that has just failed, or nil.
@@ -35,9 +35,18 @@ type failedRuns struct {
 	unread int
 }
 
+// hotfix is an object of a revision that a run with --only has recorded.
+type hotfix struct {
+	history.Node
+	in *history.Revision
+}
+
 // readFailedRuns reads the revisions since the one to go back to. planned and current are the plan and the revision of the run that has just failed.
 func readFailedRuns(ctx context.Context, back *rollback, planned *round, untouched map[resource.ID]bool, current int) failedRuns {
-	runs := failedRuns{map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]bool{}, map[resource.ID]history.Node{}, map[resource.ID][]*unstructured.Unstructured{}, nil, current - back.Number}
+	runs := failedRuns{
+		changed: map[resource.ID]bool{}, added: map[resource.ID]bool{}, changedEarlier: map[resource.ID]bool{},
+		hotfixes: map[resource.ID]hotfix{}, written: map[resource.ID][]*unstructured.Unstructured{}, unread: current - back.Number,
+	}
 	for _, n := range planned.nodes() {
 		action := n.Snapshot().Decision.Action
 		runs.changed[n.ID] = runs.changed[n.ID] || action.Writes() && !untouched[n.ID]
@@ -106,8 +115,12 @@ func (runs failedRuns) noteHotfix(partial *history.Revision) {
 		written[change.Object] = i < len(partial.Done) && partial.Done[i].Writes()
 	}
 	for _, n := range partial.Nodes {
-		if n.Object != nil && !n.Unbuilt && written[object.IDOf(n.Object)] {
-			runs.hotfixes[object.IDOf(n.Object)] = n
+		switch {
+		case n.Object == nil || n.Unbuilt || !written[object.IDOf(n.Object)]:
+		case n.State == resource.Absent:
+			delete(runs.hotfixes, object.IDOf(n.Object))
+		default:
+			runs.hotfixes[object.IDOf(n.Object)] = hotfix{n, partial}
 		}
 	}
 }

@@ -142,7 +142,7 @@ func (cl Records) prepareRollback(ctx context.Context, g *model.Graph, number in
 		return nil, err
 	}
 	back := &rollback{Header: target.Header, records: target.Records, archive: a}
-	if back.graph, err = target.Graph(a.graph.Name, a.graph.Namespace); err != nil {
+	if back.graph, err = a.graphToGoBackTo(target); err != nil {
 		return nil, err
 	}
 	// The plan also shows the values that go. A current revision that is damaged must not prevent the way back.
@@ -152,7 +152,16 @@ func (cl Records) prepareRollback(ctx context.Context, g *model.Graph, number in
 	back.client = cl.with(func(o *Options) {
 		o.Revision, o.AllowEmpty, o.Only, o.RollbackTo, o.RollbackOnFailure = target.Text, true, nil, number, false
 	})
-	return back, history.ForRollback(back.graph, number, func(id resource.ID) int {
+	return back, nil
+}
+
+// graphToGoBackTo returns the graph of a revision, with the settings that its nodes have in a rollback.
+func (a *archive) graphToGoBackTo(revision *history.Revision) (*model.Graph, error) {
+	g, err := revision.Graph(a.graph.Name, a.graph.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	return g, history.ForRollback(g, revision.Number, func(id resource.ID) int {
 		member, _ := a.inventory.Member(id)
 		return member.MadeIn
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/task"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/prose"
 	"github.com/stateengine/stateengine/resource"
 )
 
@@ -22,6 +23,7 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failed *Result, fail
 		o.NoPrune = o.NoPrune || o.NoDelete
 	})
 	b, what := undoing.newApplier(true, a.attempt), "the first install was removed, except for its data"
+	var exceptions []string
 	switch {
 	case a.isFirstInstall && a.opts.NoDelete:
 		return nil, fmt.Errorf("the first install failed, and was not removed because the run may not delete anything: %w", failure)
@@ -33,12 +35,12 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failed *Result, fail
 		if err != nil {
 			return nil, fmt.Errorf("the run failed, and was not rolled back (%w): %w", err, failure)
 		}
-		warnings := back.limitToFailedRuns(a.planned, readFailedRuns(ctx, back, a.planned, untouched(ctx, a.planned, failed), a.revision()))
+		warnings, left := back.limitToFailedRuns(a.planned, readFailedRuns(ctx, back, a.planned, untouched(ctx, a.planned, failed), a.revision()))
 		b, g, what = back.client.newApplier(false, a.attempt), back.graph, fmt.Sprintf("was rolled back to revision %d", back.Number)
 		b.rollback, b.warnings, b.undone = back, warnings, a.planned
 		g.Derived.Restore(a.secrets.Followed())
-		if undoing.opts.NoPrune {
-			what += ", apart from the objects that it added"
+		if exceptions = left; undoing.opts.NoPrune {
+			exceptions = slices.Insert(exceptions, 0, "the objects that it added")
 		}
 	}
 	b.lease = a.lease
@@ -50,7 +52,10 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failed *Result, fail
 	case err != nil:
 		return result, model.Problems(fmt.Errorf("the run failed: %w", failure), fmt.Errorf("going back failed too: %w", err))
 	case slices.ContainsFunc(result.Nodes, func(n task.Snapshot) bool { return n.Phase == stage.Held }):
-		what += ", apart from the objects that are held"
+		exceptions = slices.Insert(exceptions, 0, "the objects that are held")
+	}
+	if len(exceptions) > 0 {
+		what += ", apart from " + prose.List(exceptions, mostNamed)
 	}
 	return result, fmt.Errorf("the run failed, and %s: %w", what, failure)
 }

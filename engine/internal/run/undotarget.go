@@ -1,12 +1,14 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/stateengine/stateengine/engine/internal/desired"
+	"github.com/stateengine/stateengine/engine/internal/history"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/internal/fields"
 	"github.com/stateengine/stateengine/internal/model"
@@ -15,19 +17,24 @@ import (
 	"github.com/stateengine/stateengine/resource"
 )
 
+// mostNamed is how many objects or fields a message lists.
+const mostNamed = 5
+
 // limitToFailedRuns has a rollback that nobody reviews change only what a failed run, and any failed runs before it, have changed.
 // The warnings name the objects that end up otherwise than the revision has them, or than the failed run found them.
-func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnings []string) {
+// left are the labels of those that stay as the failed runs left them.
+func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnings, left []string) {
 	runs.spareWhatServes(planned)
 	runs.joinRelabelled(back.graph.Nodes)
-	runs.addOverwrittenSecrets(back.graph, planned)
-	stored := map[resource.ID]bool{}
+	inRevision := objectsOf(back.graph)
+	back.addHotfixes(planned, runs)
+	back.addOverwrittenSecrets(planned, runs)
 	for _, n := range back.graph.Nodes {
 		if n.NoObject {
 			continue
 		}
 		id := object.IDOf(n.Object)
-		stored[id], n.Stored.Spared = true, !runs.changed[id]
+		n.Stored.Spared = !runs.changed[id]
 		recorded := n.Object
 		if hotfix, found := runs.hotfixes[id]; found {
 			n.Object, n.Stored.FromSecret, n.Stored.SecretPaths = hotfix.Object, hotfix.FromSecret, hotfix.SecretPaths
@@ -42,53 +49,90 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 			n.Object = asFound
 		}
 		n.Object, asFound = withRotatedKeys(n.Object, failed), withRotatedKeys(asFound, failed)
-		if kept := differing(recorded, n.Object); kept != "" {
+		if !inRevision[id] {
+			warnings = append(warnings, fmt.Sprintf("%s is not in revision %d, and stays: it gets back the values that it had before the failed run", id, back.Number))
+		} else if kept := differing(recorded, n.Object); kept != "" {
 			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d in %s: the next apply sets that as it is declared", id, back.Number, kept))
 		}
 		if lost := differing(asFound, append(runs.written[id], n.Object)...); lost != "" {
 			warnings = append(warnings, fmt.Sprintf("%s loses the values that were set outside the graph in %s, because an earlier failed run changed the object too", id, lost))
 		}
 	}
+	covered := objectsOf(back.graph)
 	for _, n := range planned.nodes() {
-		if !n.NoObject && !stored[n.ID] && !runs.added[n.ID] && runs.changed[n.ID] {
+		if !n.NoObject && !covered[n.ID] && !runs.added[n.ID] && runs.changed[n.ID] {
 			warnings = append(warnings, fmt.Sprintf("%s is not rolled back, because revision %d does not have it: what the failed runs did to it stands", n.ID, back.Number))
-			stored[n.ID] = true
+			covered[n.ID], left = true, append(left, n.ID.String())
 		}
 	}
 	back.client.opts.Added = runs.added
-	return warnings
+	return warnings, left
 }
 
-// addOverwrittenSecrets adds to the graph of a revision each Secret that it lacks and that stays, if the failed run
-// has updated it while it had keys that others had set. Nothing else could bring their values back.
-func (runs failedRuns) addOverwrittenSecrets(g *model.Graph, planned *round) {
+func objectsOf(g *model.Graph) map[resource.ID]bool {
+	ids := map[resource.ID]bool{}
+	for _, n := range g.Nodes {
+		if !n.NoObject {
+			ids[object.IDOf(n.Object)] = true
+		}
+	}
+	return ids
+}
+
+// addHotfixes adds the objects that runs with --only have brought in, unless they were gone before the failed runs.
+func (back *rollback) addHotfixes(planned *round, runs failedRuns) {
+	var partials []*history.Revision
+	for _, fix := range runs.hotfixes {
+		partials = append(partials, fix.in)
+	}
+	slices.SortFunc(partials, func(a, b *history.Revision) int { return a.Number - b.Number })
+	for _, partial := range slices.Compact(partials) {
+		back.addFrom(partial, func(n *model.Node) bool {
+			id := object.IDOf(n.Object)
+			found := cmp.Or(planned.prune.byID[id], planned.graph.byID[id])
+			return runs.hotfixes[id].in == partial && !runs.added[id] && (runs.changedEarlier[id] || found != nil && found.Snapshot().Decision.Live != nil)
+		})
+	}
+}
+
+// addOverwrittenSecrets adds each Secret that stays, if the failed run has updated it while it had keys that others had set.
+// Nothing else could bring their values back.
+func (back *rollback) addOverwrittenSecrets(planned *round, runs failedRuns) {
 	if runs.last == nil {
 		return
 	}
-	last, err := runs.last.Graph(g.Name, g.Namespace)
-	if err != nil {
-		return // The warnings then say that those Secrets are not rolled back.
-	}
-	for _, n := range last.Nodes {
-		if n.NoObject || n.Stored.Untouched {
-			continue
-		}
+	back.addFrom(runs.last, func(n *model.Node) bool {
 		id := object.IDOf(n.Object)
 		failed := planned.graph.byID[id]
 		if failed == nil || !failed.Is(object.Secret) || runs.added[id] || !runs.changed[id] {
+			return false
+		}
+		d := failed.Snapshot().Decision
+		return d.Action == stage.Update && len(desired.RotatedKeys(d.Live)) > 0
+	})
+}
+
+// addFrom adds to the rollback's graph the chosen objects of a later revision that it lacks. One that the graph
+// has adopted is marked keep, so that an apply which lacks it lets it go as the rollback itself would have.
+func (back *rollback) addFrom(later *history.Revision, chosen func(*model.Node) bool) {
+	g, has := back.graph, objectsOf(back.graph)
+	from, err := back.archive.graphToGoBackTo(later)
+	if err != nil {
+		return // The warnings then say that those objects are not rolled back.
+	}
+	g.Derived.Restore(later.Sensitive)
+	for _, n := range from.Nodes {
+		if n.NoObject || n.Stored == nil || n.Stored.Untouched || has[object.IDOf(n.Object)] || !chosen(n) {
 			continue
 		}
-		isStored := slices.ContainsFunc(g.Nodes, func(other *model.Node) bool { return !other.NoObject && object.IDOf(other.Object) == id })
-		if d := failed.Snapshot().Decision; !isStored && d.Action == stage.Update && len(desired.RotatedKeys(d.Live)) > 0 {
-			n.Graph, n.Name, n.Groups, n.DependsOn, n.Follows = g, "", nil, nil, nil
-			g.Nodes = append(g.Nodes, n)
-		}
+		member, _ := back.archive.inventory.Member(object.IDOf(n.Object))
+		n.Graph, n.Name, n.Groups, n.DependsOn, n.Follows, n.Keep = g, "", nil, nil, nil, n.Keep || member.Adopted
+		g.Nodes = append(g.Nodes, n)
 	}
 }
 
 // differing names the fields in which an object differs from each of some others.
 func differing(u *unstructured.Unstructured, others ...*unstructured.Unstructured) string {
-	const mostNamed = 5
 	var paths []string
 	times := map[string]int{}
 	for _, other := range others {
