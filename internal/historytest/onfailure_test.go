@@ -130,6 +130,53 @@ func TestNoApplyPrunesAnObjectWhoseAdoptionWasUndone(t *testing.T) {
 	}
 }
 
+func TestGoingBackRestoresAKeyThatAnAdoptionRemoved(t *testing.T) {
+	s, opts, theirs := newScenario(t), atomic, testkit.Secret("theirs", "hunter22")
+	opts.Adopt, theirs.Data = true, map[string][]byte{"extra": []byte("also-theirs")}
+	s.Apply(s.settings("1"), recording)
+	theirs.Namespace = s.Namespace
+	s.Must(s.Client.Create(t.Context(), theirs.DeepCopy(), client.FieldOwner("kubectl-create")))
+	before := object.Strings(s.Live(theirs), "data")
+
+	bad := s.failing("2")
+	bad.Add(testkit.Secret("theirs", "declared1"))
+	s.Fail(bad, opts, "rolled back to revision 1")
+	if after := object.Strings(s.Live(theirs), "data"); len(before) != 2 || !maps.Equal(after, before) {
+		t.Errorf("the Secret has %v, and had %v", after, before)
+	}
+}
+
+func TestGoingBackCreatesWhatOthersDeletedOnlyIfARestoredWorkloadUsesIt(t *testing.T) {
+	s, retired, login := newScenario(t), testkit.ConfigMap("retired", "v"), testkit.Secret("login", "hunter22")
+	web := testkit.Deployment("web", testkit.Labels{"app": "web"}, "app:1", 1)
+	web.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "login"}}}}
+	s.Apply(s.Graph(web, login, retired), recording)
+	without := s.Graph()
+	without.Add(retired, graph.State(resource.Absent))
+	s.Apply(without, engine.Options{History: 10, Only: []string{"ConfigMap/retired"}})
+	s.Must(s.Client.Delete(t.Context(), s.Live(login)))
+
+	s.Fail(s.Graph(testkit.Deployment("web", testkit.Labels{"app": "web"}, "app:bad-name", 1)), atomic, "rolled back to revision 1")
+	if s.Live(retired) != nil || s.Live(login) == nil {
+		t.Error("the retired ConfigMap is back, or the Secret that the pods use is not")
+	}
+}
+
+func TestGoingBackKeepsAHotfixWhoseNewLabelsNoServiceMinds(t *testing.T) {
+	s, labels := newScenario(t), testkit.Labels{"app": "web"}
+	version := func(tag string) *graph.Graph {
+		web := testkit.Deployment("web", labels, "app:"+tag, 1)
+		web.Spec.Template.Labels = testkit.Labels{"app": "web", "version": tag}
+		return s.Graph(web, testkit.Service("web", labels))
+	}
+	s.Apply(version("1"), recording)
+	s.Apply(version("2"), engine.Options{History: 10, Only: []string{"Deployment/web"}})
+	s.Fail(version("bad-name"), atomic, "rolled back to revision 1")
+	if got := object.PodLabels(s.Live(testkit.Deployment("web", labels, "", 1)))["version"]; got != "2" {
+		t.Errorf("the pods have the version %s", got)
+	}
+}
+
 func TestGoingBackRestoresWhatAPartialRunAdded(t *testing.T) {
 	s, next := newScenario(t), testkit.Labels{"app": "next"}
 	renamed := func(image string) *graph.Graph {

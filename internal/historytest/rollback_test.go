@@ -183,3 +183,16 @@ func TestARollbackLetsGoOfAnAdoptedObjectUntilTheGraphWantsItAgain(t *testing.T)
 		t.Errorf("it is not a member again: %+v", change)
 	}
 }
+
+func TestARollbackPrunesWhatTheRevisionHadAsAbsent(t *testing.T) {
+	s, old := newScenario(t), testkit.ConfigMap("old", "v")
+	version := func(value string, state resource.State) *graph.Graph {
+		g := s.Graph()
+		g.Add(testkit.ConfigMap("settings", value), graph.DependsOn(g.Add(old, graph.State(state))))
+		return g
+	}
+	s.Apply(version("1", resource.Absent), recording)
+	s.Apply(version("2", resource.Present), recording)
+	s.rollback(1)
+	s.wantNoChanges(version("1", resource.Absent))
+}

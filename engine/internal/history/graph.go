@@ -86,6 +86,8 @@ func (h *Hooks) set() *model.HookSet {
 
 // ForRollback changes the graph of revision number into one that goes back to it. madeIn tells in which revision a member was last made anew.
 func ForRollback(g *model.Graph, number int, madeIn func(resource.ID) int) error {
+	// If a later run has created such an object again, the prune decides on it as on any that was added.
+	Remove(g, func(n *model.Node) bool { return !n.NoObject && n.State == resource.Absent })
 	for _, n := range g.Nodes {
 		if n.HookSet != nil {
 			if err := addRollbackHooks(n); err != nil {
@@ -108,6 +110,19 @@ func ForRollback(g *model.Graph, number int, madeIn func(resource.ID) int) error
 		}
 	}
 	return nil
+}
+
+// Remove takes the chosen nodes out of the graph of a revision, with the edges that lead to them.
+func Remove(g *model.Graph, chosen func(*model.Node) bool) {
+	removed := map[*model.Node]bool{}
+	for _, n := range g.Nodes {
+		removed[n] = chosen(n)
+	}
+	isRemoved := func(n *model.Node) bool { return removed[n] }
+	g.Nodes = slices.DeleteFunc(g.Nodes, isRemoved)
+	for _, n := range g.Nodes {
+		n.DependsOn, n.Follows = slices.DeleteFunc(n.DependsOn, isRemoved), slices.DeleteFunc(n.Follows, isRemoved)
+	}
 }
 
 func addRollbackHooks(group *model.Node) error {

@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -116,33 +115,37 @@ func (runs failedRuns) noteHotfix(partial *history.Revision) {
 	}
 	for _, n := range partial.Nodes {
 		switch {
-		case n.Object == nil || n.Unbuilt || !written[object.IDOf(n.Object)]:
+		case n.Object == nil || !written[object.IDOf(n.Object)]:
 		case n.State == resource.Absent:
 			delete(runs.hotfixes, object.IDOf(n.Object))
-		default:
+		case !n.Unbuilt:
 			runs.hotfixes[object.IDOf(n.Object)] = hotfix{n, partial}
 		}
 	}
 }
 
-// joinRelabelled has a workload whose pods a hotfix has relabelled go back to the revision together with its Services, if the failed
-// runs changed any of them. The hotfix of one beside the revision of another could leave a Service with no pods.
+// joinRelabelled has a workload go back to the revision together with the Services that do not select the pods of its hotfix, if the
+// failed runs changed any of them. The hotfix of one beside the revision of another could leave a Service with no pods.
 func (runs failedRuns) joinRelabelled(stored []*model.Node) {
 	for _, workload := range stored {
 		if workload.NoObject {
 			continue
 		}
 		id, pods := object.IDOf(workload.Object), object.PodLabels(workload.Object)
-		if hotfix, found := runs.hotfixes[id]; !found || !object.Serves(id.GroupKind()) || maps.Equal(object.PodLabels(hotfix.Object), pods) {
+		fix, found := runs.hotfixes[id]
+		if !found || !object.Serves(id.GroupKind()) {
 			continue
 		}
 		together := []resource.ID{id}
 		for _, n := range stored {
-			if !n.NoObject && object.IDOf(n.Object) == object.Ref(object.Service, id.Namespace, n.Object.GetName()) && object.Selects(object.ServiceSelector(n.Object), pods) {
+			if n.NoObject || object.IDOf(n.Object) != object.Ref(object.Service, id.Namespace, n.Object.GetName()) {
+				continue
+			}
+			if selector := object.ServiceSelector(n.Object); object.Selects(selector, pods) && !object.Selects(selector, object.PodLabels(fix.Object)) {
 				together = append(together, object.IDOf(n.Object))
 			}
 		}
-		if slices.ContainsFunc(together, func(id resource.ID) bool { return runs.changed[id] }) {
+		if len(together) > 1 && slices.ContainsFunc(together, func(id resource.ID) bool { return runs.changed[id] }) {
 			for _, id := range together {
 				delete(runs.hotfixes, id)
 				runs.changed[id], runs.changedEarlier[id] = true, true

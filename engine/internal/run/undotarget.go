@@ -50,14 +50,19 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 		}
 		n.Object, asFound = withRotatedKeys(n.Object, failed), withRotatedKeys(asFound, failed)
 		if !inRevision[id] {
-			warnings = append(warnings, fmt.Sprintf("%s is not in revision %d, and stays: it gets back the values that it had before the failed run", id, back.Number))
+			warning := fmt.Sprintf("%s is not in revision %d, and stays: it gets back the values that it had before the failed run", id, back.Number)
+			if n.Keep {
+				warning += ", and is marked keep"
+			}
+			warnings = append(warnings, warning)
 		} else if kept := differing(recorded, n.Object); kept != "" {
 			warnings = append(warnings, fmt.Sprintf("%s keeps the changes that it had before the failed run, and so differs from revision %d in %s: the next apply sets that as it is declared", id, back.Number, kept))
 		}
 		if lost := differing(asFound, append(runs.written[id], n.Object)...); lost != "" {
-			warnings = append(warnings, fmt.Sprintf("%s loses the values that were set outside the graph in %s, because an earlier failed run changed the object too", id, lost))
+			warnings = append(warnings, fmt.Sprintf("%s loses the values that were set outside the graph in %s, because an earlier run since revision %d changed the object too", id, lost, back.Number))
 		}
 	}
+	runs.removeMissing(back.graph, planned)
 	covered := objectsOf(back.graph)
 	for _, n := range planned.nodes() {
 		if !n.NoObject && !covered[n.ID] && !runs.added[n.ID] && runs.changed[n.ID] {
@@ -67,6 +72,37 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 	}
 	back.client.opts.Added = runs.added
 	return warnings, left
+}
+
+// removeMissing takes out of a revision's graph the objects that were gone, or no longer the graph's, through no act of the
+// failed runs. Someone has wanted that, so they come back only if an object that is rolled back refers to them.
+func (runs failedRuns) removeMissing(g *model.Graph, planned *round) {
+	needed := map[resource.ID]bool{}
+	for _, n := range g.Nodes {
+		if !n.NoObject && !n.Stored.Spared {
+			for _, id := range object.References(n.Object) {
+				needed[id] = true
+			}
+		}
+	}
+	history.Remove(g, func(n *model.Node) bool {
+		if n.NoObject || !n.Stored.Spared || n.Stored.HasRun || n.State == resource.Exists {
+			return false
+		}
+		id := object.IDOf(n.Object)
+		return !needed[id] && planned.lacks(id)
+	})
+}
+
+// lacks tells whether a plan has found an object missing, with no pods left from a recreate, or knows nothing of it.
+func (r *round) lacks(id resource.ID) bool {
+	n := cmp.Or(r.prune.byID[id], r.graph.byID[id])
+	if member, _ := r.inventory.Member(id); n == nil || member.Handover != nil {
+		return n == nil
+	}
+	d := n.Snapshot().Decision
+	isUnwanted := n.Leaving || n.State == resource.Absent
+	return d.Action == stage.Create || isUnwanted && d.Live == nil && d.Action == stage.None && !d.Undecided
 }
 
 func objectsOf(g *model.Graph) map[resource.ID]bool {
@@ -89,19 +125,19 @@ func (back *rollback) addHotfixes(planned *round, runs failedRuns) {
 	for _, partial := range slices.Compact(partials) {
 		back.addFrom(partial, func(n *model.Node) bool {
 			id := object.IDOf(n.Object)
-			found := cmp.Or(planned.prune.byID[id], planned.graph.byID[id])
-			return runs.hotfixes[id].in == partial && !runs.added[id] && (runs.changedEarlier[id] || found != nil && found.Snapshot().Decision.Live != nil)
+			return runs.hotfixes[id].in == partial && !runs.added[id] && (runs.changedEarlier[id] || !planned.lacks(id))
 		})
 	}
 }
 
 // addOverwrittenSecrets adds each Secret that stays, if the failed run has updated it while it had keys that others had set.
-// Nothing else could bring their values back.
+// Nothing else could bring their values back. One that the graph has adopted is marked keep, so that an apply which lacks it
+// lets it go, as the rollback itself does with other adopted objects.
 func (back *rollback) addOverwrittenSecrets(planned *round, runs failedRuns) {
 	if runs.last == nil {
 		return
 	}
-	back.addFrom(runs.last, func(n *model.Node) bool {
+	added := back.addFrom(runs.last, func(n *model.Node) bool {
 		id := object.IDOf(n.Object)
 		failed := planned.graph.byID[id]
 		if failed == nil || !failed.Is(object.Secret) || runs.added[id] || !runs.changed[id] {
@@ -110,25 +146,29 @@ func (back *rollback) addOverwrittenSecrets(planned *round, runs failedRuns) {
 		d := failed.Snapshot().Decision
 		return d.Action == stage.Update && len(desired.RotatedKeys(d.Live)) > 0
 	})
+	for _, n := range added {
+		member, _ := back.archive.inventory.Member(object.IDOf(n.Object))
+		n.Keep = n.Keep || member.Adopted
+	}
 }
 
-// addFrom adds to the rollback's graph the chosen objects of a later revision that it lacks. One that the graph
-// has adopted is marked keep, so that an apply which lacks it lets it go as the rollback itself would have.
-func (back *rollback) addFrom(later *history.Revision, chosen func(*model.Node) bool) {
+// addFrom adds to the rollback's graph the chosen objects of a later revision that it lacks, and returns them.
+func (back *rollback) addFrom(later *history.Revision, chosen func(*model.Node) bool) (added []*model.Node) {
 	g, has := back.graph, objectsOf(back.graph)
 	from, err := back.archive.graphToGoBackTo(later)
 	if err != nil {
-		return // The warnings then say that those objects are not rolled back.
+		return nil // The warnings then say that those objects are not rolled back.
 	}
 	g.Derived.Restore(later.Sensitive)
 	for _, n := range from.Nodes {
 		if n.NoObject || n.Stored == nil || n.Stored.Untouched || has[object.IDOf(n.Object)] || !chosen(n) {
 			continue
 		}
-		member, _ := back.archive.inventory.Member(object.IDOf(n.Object))
-		n.Graph, n.Name, n.Groups, n.DependsOn, n.Follows, n.Keep = g, "", nil, nil, nil, n.Keep || member.Adopted
-		g.Nodes = append(g.Nodes, n)
+		n.Graph, n.Name, n.Groups, n.DependsOn, n.Follows = g, "", nil, nil, nil
+		added = append(added, n)
 	}
+	g.Nodes = append(g.Nodes, added...)
+	return added
 }
 
 // differing names the fields in which an object differs from each of some others.
@@ -172,8 +212,8 @@ func withRotatedKeys(stored *unstructured.Unstructured, failed *node) *unstructu
 	}
 	d, secret := failed.Snapshot().Decision, stored.DeepCopy()
 	for _, key := range desired.RotatedKeys(d.Live) {
-		// A key that neither declares is still theirs, and stays so.
-		if object.Get(secret, key...) != nil || object.Get(d.Want.Content(), key...) != nil {
+		// A key that neither declares is still theirs, and stays so, unless the run took it over and removed it.
+		if object.Get(secret, key...) != nil || object.Get(d.Want.Content(), key...) != nil || slices.Contains(d.RemovedKeys(), key[1]) {
 			object.Set(secret, object.String(d.Live, key...), key...)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/traffic"
 	"github.com/stateengine/stateengine/engine/internal/verdict"
+	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/redact"
 	"github.com/stateengine/stateengine/resource"
@@ -46,9 +47,13 @@ type Decision struct {
 	AwaitsKind, Lingers bool
 	// AwaitsEnd tells a create that follows the end of a terminating object of the same name.
 	AwaitsEnd bool
-	// First tells an object that has left the graph, and has to go before the graph's own nodes are visited.
+	// First tells an object that has to go before others are written. One that has left the graph goes before the graph's own nodes are visited.
 	First bool
 
+	// successors are the workloads that cannot start while such a workload runs.
+	successors []*model.Vertex
+	// removedKeys keeps the answer of RemovedKeys once After is dropped.
+	removedKeys []string
 	// insteadOfRollout, if set, says why a Recreate takes the place of an ordinary rollout. It then runs the Update hooks.
 	insteadOfRollout string
 	// untested, detached, neighbours and maxReplicas are as in traffic.Workload.
@@ -81,6 +86,19 @@ type Handover struct {
 // StartsRollout tells whether the decision replaces a workload's pods in place.
 func (d *Decision) StartsRollout() bool {
 	return d.Action == stage.Update && !reflect.DeepEqual(object.Template(d.Live), object.Template(d.After))
+}
+
+// RemovedKeys returns the keys of a Secret that an update removes.
+func (d *Decision) RemovedKeys() (keys []string) {
+	if d.Action != stage.Update || d.After == nil || d.After.GetKind() != object.Secret.Kind {
+		return d.removedKeys
+	}
+	for key := range object.Strings(d.Live, "data") {
+		if object.Get(d.After, "data", key) == nil {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // Basis digests the desired object and, if that is to be written, the live one.
@@ -136,7 +154,7 @@ func (d *Decision) Slim() *Decision {
 		return d
 	}
 	slim := *d
-	slim.Body = nil
+	slim.Body, slim.removedKeys = nil, d.RemovedKeys()
 	if kind := d.After.GroupVersionKind().GroupKind(); kind != object.Service && !object.Serves(kind) && !traffic.IsRoute(kind) {
 		slim.After = nil
 	}

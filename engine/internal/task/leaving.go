@@ -91,21 +91,46 @@ func (v removalVisit) freeClaims() []stage.Stage {
 	return []stage.Stage{v.drain(v.handover(*v.member.Handover)).StopDraining(v.now)}
 }
 
-// findFirst finds whether a workload that has left the graph must go before the graph's
-// own nodes are visited, because a new workload cannot start while it runs.
+// findFirst finds whether a workload must go first, because a new workload cannot start while it runs. One that has left
+// the graph then goes before the graph's own nodes are visited. For an absent one the new workload waits, in awaitDisplaced.
 func (v removalVisit) findFirst(ctx context.Context) (failure error) {
-	if !v.node.Leaving || v.env.Destroying || v.Live == nil || !object.Serves(v.node.ID.GroupKind()) || v.env.ByID[v.node.ID] != nil {
+	if v.env.Destroying || v.Live == nil || !object.Serves(v.node.ID.GroupKind()) || v.node.Leaving && v.env.ByID[v.node.ID] != nil {
 		return nil
 	}
+	// An absent node may be planned before its successor, and so has to be planned again.
+	v.NeedsScene = v.NeedsScene || !v.node.Leaving
 	for _, successor := range v.env.Traffic.Workloads[v.node.ID.Namespace] {
 		d := v.peers.Planned(successor).Decision
 		waitsToStart := d.Want != nil && !d.Vetoed && !object.HasReadyPods(d.Live) && object.Size(d.Want.Content()) > 0 || d.Action == stage.Create
-		if waitsToStart && traffic.Displaces(d.Want.Content(), v.Live, v.sharedClaims(ctx, &failure)) {
-			v.First = true
+		if waitsToStart && traffic.Displaces(d.Want.Content(), v.Live, v.sharedClaims(ctx, &failure)) && !traffic.DependsOn(v.node.Vertex, successor) {
+			v.First, v.successors = true, append(v.successors, successor)
 			v.node.Warn("expect downtime: it is deleted first, since " + successor.Label() + " needs its volume or host port")
 		}
 	}
 	return failure
+}
+
+// awaitDisplaced returns the stage in which a workload waits for the end of the absent ones whose volume or host port it needs.
+func (v *objectVisit) awaitDisplaced() []stage.Stage {
+	absent := v.env.Traffic.Absent[v.node.ID.Namespace]
+	if len(absent) == 0 {
+		return nil
+	}
+	return []stage.Stage{{Run: func(context.Context, *cluster.Writer) (stage.Progress, error) {
+		for _, old := range absent {
+			if d := v.peers.Planned(old).Decision; !slices.Contains(d.successors, v.node.Vertex) {
+				continue
+			}
+			switch s := v.peers.Now(old); {
+			case s.Phase == stage.Ready && !s.Decision.Vetoed:
+			case s.Phase.Finished():
+				return stage.Hold("held, because " + old.Label() + " still has the volume or host port that it needs"), nil
+			default:
+				return stage.WaitForPeers("it needs the volume or host port of " + old.Label() + ", which is being deleted"), nil
+			}
+		}
+		return stage.Progress{}, nil
+	}}}
 }
 
 // awaitAddresses keeps a Service of type LoadBalancer while one that the graph wants has no address yet.

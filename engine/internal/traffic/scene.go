@@ -51,7 +51,7 @@ type Workload struct {
 	Gated bool
 	// Untested tells that the pods of Before are such new pods, from an earlier run.
 	Untested bool
-	// Absent tells a removal among the graph's own nodes, and First one that comes before all of those.
+	// Absent tells a removal among the graph's own nodes, and First one that comes before its successor is written.
 	Absent, First bool
 	// Kept tells that it has left the graph, and stays in the cluster all the same.
 	Kept  bool

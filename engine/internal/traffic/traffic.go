@@ -26,6 +26,8 @@ type Index struct {
 	Workloads, Services map[string][]*model.Vertex
 	// Routes are Ingresses and Gateway API routes, and Custom the custom resources that have a pod template.
 	Routes, Custom map[string][]*model.Vertex
+	// Absent are the workloads that the graph wants gone.
+	Absent map[string][]*model.Vertex
 	// Gated are the namespaces in which a workload has beforeSwitch hooks.
 	Gated map[string]bool
 
@@ -34,12 +36,17 @@ type Index struct {
 	built    map[string][]int
 }
 
-// NewIndex indexes the objects that a graph wants and declares in full.
+// NewIndex indexes the objects that a graph declares in full.
 func NewIndex(g *model.Compiled) Index {
 	type byNamespace = map[string][]*model.Vertex
-	x := Index{byNamespace{}, byNamespace{}, byNamespace{}, byNamespace{}, map[string]bool{}, map[string]byLabel{}, map[string][]int{}}
+	x := Index{
+		Workloads: byNamespace{}, Services: byNamespace{}, Routes: byNamespace{}, Custom: byNamespace{}, Absent: byNamespace{},
+		Gated: map[string]bool{}, declared: map[string]byLabel{}, built: map[string][]int{},
+	}
 	for _, v := range g.Vertices {
 		switch kind := v.ID.GroupKind(); {
+		case v.State == resource.Absent && object.Serves(kind):
+			x.Absent[v.ID.Namespace] = append(x.Absent[v.ID.Namespace], v)
 		case v.State == resource.Absent || v.IsRef || v.NoObject:
 		case kind == object.Service:
 			x.Services[v.ID.Namespace] = append(x.Services[v.ID.Namespace], v)
@@ -92,6 +99,11 @@ func (x Index) Selected(namespace string, selector labels.Set, built func(*model
 // Needs tells whether a workload or a Service in a namespace depends on a node, directly or not.
 func (x Index) Needs(namespace string, node *model.Vertex) bool {
 	return dependsOnAny(slices.Concat(x.Workloads[namespace], x.Services[namespace], x.Custom[namespace]), func(v *model.Vertex) bool { return v == node })
+}
+
+// DependsOn tells whether one node depends on another, directly or not.
+func DependsOn(node, other *model.Vertex) bool {
+	return dependsOnAny([]*model.Vertex{node}, func(v *model.Vertex) bool { return v == other })
 }
 
 // SelectsCustom tells whether a selector would find the pods of a custom resource in the graph, such as an Argo Rollout.
