@@ -63,7 +63,8 @@ func TestANewEngineFinishesAHandoverThatWasKilledAtAnyWrite(t *testing.T) {
 	for row, w := range workloads {
 		for column, takesEffect := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, write took effect: %t", w.name, takesEffect), func(t *testing.T) {
-				testkit.SampleCell(t, row, column, 2)
+				testkit.SampleRow(t, row)
+				testkit.SampleCell(t, row/2, column, 2)
 				s := serve(testkit.New(t), w)
 				testkit.AtEveryWrite(t, 6, func(nth int) string {
 					labels, image := testkit.Labels{"app": "web", "tier": fmt.Sprint("t", nth)}, fmt.Sprint("app:", nth+1)
@@ -78,8 +79,9 @@ func TestANewEngineFinishesAHandoverThatWasKilledAtAnyWrite(t *testing.T) {
 }
 
 func TestTheOldGraphGoesBackFromAHandoverThatWasKilledAtAnyWrite(t *testing.T) {
-	for _, w := range workloads {
+	for row, w := range workloads {
 		t.Run(w.name, func(t *testing.T) {
+			testkit.SampleRow(t, row)
 			s := serve(testkit.New(t), w)
 			testkit.AtEveryWrite(t, 6, func(nth int) string {
 				killedAt := killAt(s.Env, s.version(newLabels, "app:2"), nth, true)
@@ -92,8 +94,9 @@ func TestTheOldGraphGoesBackFromAHandoverThatWasKilledAtAnyWrite(t *testing.T) {
 }
 
 func TestADestroyLeavesNothingOfAHandoverThatWasKilledAtAnyWrite(t *testing.T) {
-	for _, w := range workloads[:3] {
+	for row, w := range workloads[:3] {
 		t.Run(w.name, func(t *testing.T) {
+			testkit.SampleRow(t, row)
 			s := &served{Env: testkit.New(t), workload: w, port: hostPort()}
 			testkit.AtEveryWrite(t, 6, func(nth int) string {
 				s.Apply(s.version(oldLabels, "app:1"), defaults)

@@ -165,7 +165,8 @@ func TestASelectorOfExpressionsIsHandedOver(t *testing.T) {
 	for row, w := range workloads {
 		for column, name := range slices.Sorted(maps.Keys(selectors)) {
 			t.Run(w.name+" "+name, func(t *testing.T) {
-				testkit.SampleCell(t, row, column, len(selectors))
+				testkit.SampleRow(t, row)
+				testkit.SampleCell(t, row/2, column, len(selectors))
 				s := serve(testkit.New(t), w)
 				labels := testkit.Labels{"app": "web"}
 				next, err := object.From(w.make(labels, "app:2", s.port))

@@ -16,6 +16,7 @@ import (
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/testkit"
 	"github.com/stateengine/stateengine/operator"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -179,7 +180,7 @@ func TestALaggingCacheCausesNoWrongWrite(t *testing.T) {
 }
 
 func TestAHandoverKeepsServingWhateverTheCache(t *testing.T) {
-	for name, prepare := range map[string]func(*rig) (e *operator.Engine, beforePass func()){
+	cases := map[string]func(*rig) (e *operator.Engine, beforePass func()){
 		"one that lags by four passes": func(r *rig) (*operator.Engine, func()) {
 			slow, passes := &lagging{Client: r.admin}, 0
 			r.Cleanup(func() {
@@ -199,8 +200,10 @@ func TestAHandoverKeepsServingWhateverTheCache(t *testing.T) {
 		"one that strips managedFields": func(r *rig) (*operator.Engine, func()) {
 			return r.newEngine(cache.Options{DefaultTransform: cache.TransformStripManagedFields()}, engine.Options{}), func() {}
 		},
-	} {
+	}
+	for name, prepare := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			r := newRig(t)
 			e, beforePass := prepare(r)
 			version := func(image, track, config string) nodes {

@@ -21,7 +21,7 @@ import (
 
 func TestAStepIsFinalizedAfterTheInventoryWasLost(t *testing.T) {
 	off := graph.When(func(graph.Values) (bool, error) { return false, nil })
-	for name, c := range map[string]struct {
+	cases := map[string]struct {
 		option   graph.Option
 		teardown bool
 	}{
@@ -29,8 +29,10 @@ func TestAStepIsFinalizedAfterTheInventoryWasLost(t *testing.T) {
 		"absent":                {graph.State(resource.Absent), false},
 		"absent, in a teardown": {graph.State(resource.Absent), true},
 		"switched off":          {off, false},
-	} {
+	}
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			t.Parallel()
 			r := newRig(t)
 			var finalized []string
@@ -49,10 +51,12 @@ func TestAStepIsFinalizedAfterTheInventoryWasLost(t *testing.T) {
 }
 
 func TestAStepThatIsLeftOutAfterTheInventoryWasLostIsReportedAndHoldsNothing(t *testing.T) {
-	for name, c := range map[string]struct{ passBetween, withNamespace bool }{
+	cases := map[string]struct{ passBetween, withNamespace bool }{
 		"owner": {}, "a pass, then the owner": {true, false}, "namespace": {false, true}, "a pass, then the namespace": {true, true},
-	} {
+	}
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			t.Parallel()
 			r := newRig(t)
 			r.restartUntil(func(g *graph.Graph) { g.Step("login", credential{}) })
@@ -211,7 +215,7 @@ func TestAMemberThatNoPassHasReachedSinceTheInventoryWasLostGetsItsDeleteHook(t 
 		r.check(r.admin.Delete(r.Context(), owner, client.PropagationPolicy(metav1.DeletePropagationForeground)))
 		r.eventually("the garbage collector is done", func() bool { return r.has(owner) && len(owner.Finalizers) == 1 })
 	}
-	for name, c := range map[string]struct {
+	cases := map[string]struct {
 		inTeardown bool
 		delete     func(*rig)
 		wantLive   bool
@@ -222,8 +226,10 @@ func TestAMemberThatNoPassHasReachedSinceTheInventoryWasLostGetsItsDeleteHook(t 
 			r.deleteNamespace()
 			r.eventually("the member is gone", func() bool { return r.value("a") == "" })
 		}, false},
-	} {
+	}
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			t.Parallel()
 			r := newRig(t)
 			var sawLive []bool

@@ -65,7 +65,7 @@ func (r *rig) deleteNamespace() {
 }
 
 func TestDeleteHooksRunOnceAndInOrderHoweverTheOwnerGoes(t *testing.T) {
-	for how, remove := range map[string]func(*rig){
+	cases := map[string]func(*rig){
 		"background": func(r *rig) { r.check(r.admin.Delete(r.Context(), r.owner)) },
 		"foreground": func(r *rig) {
 			r.check(r.admin.Delete(r.Context(), r.owner, client.PropagationPolicy(metav1.DeletePropagationForeground)))
@@ -79,8 +79,10 @@ func TestDeleteHooksRunOnceAndInOrderHoweverTheOwnerGoes(t *testing.T) {
 			r.loseInventory()
 			r.check(r.admin.Delete(r.Context(), r.owner))
 		},
-	} {
+	}
+	for how, remove := range cases {
 		t.Run(how, func(t *testing.T) {
+			testkit.SampleOf(t, cases, how)
 			t.Parallel()
 			r := newRig(t)
 			var calls []string

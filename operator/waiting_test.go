@@ -21,6 +21,7 @@ import (
 	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 	"github.com/stateengine/stateengine/internal/table"
+	"github.com/stateengine/stateengine/internal/testkit"
 	"github.com/stateengine/stateengine/operator"
 )
 
@@ -92,13 +93,15 @@ func TestAWaitingTeardownSendsNoRequest(t *testing.T) {
 
 func TestAWaitingTeardownEndsWhateverTheCache(t *testing.T) {
 	t.Parallel()
-	for name, newEngine := range map[string]func(*rig) *operator.Engine{
+	cases := map[string]func(*rig) *operator.Engine{
 		"stuck": func(r *rig) *operator.Engine { e, _ := r.freeze(r.held); return e },
 		"filtered": func(r *rig) *operator.Engine {
 			return r.newEngine(cache.Options{DefaultLabelSelector: labels.Set{"no": "such"}.AsSelector()}, engine.Options{})
 		},
-	} {
+	}
+	for name, newEngine := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			t.Parallel()
 			r := newRig(t)
 			e := newEngine(r)

@@ -35,10 +35,11 @@ func (s *scenario) wantNothingDetached() {
 }
 
 func TestAHandoverIsFinishedWithoutItsRecord(t *testing.T) {
-	for _, kind := range []string{"Deployment", "StatefulSet"} {
-		for _, loss := range []string{"deleted", "restored"} {
-			for _, write := range []int{3, 6} {
+	for i, kind := range []string{"Deployment", "StatefulSet"} {
+		for j, loss := range []string{"deleted", "restored"} {
+			for column, write := range []int{3, 6} {
 				t.Run(fmt.Sprint(kind, " ", loss, " ", write), func(t *testing.T) {
+					testkit.SampleCell(t, i+j, column, 2)
 					s := newScenario(t, "")
 					version := func(app string) *graph.Graph {
 						labels := testkit.Labels{"app": app}

@@ -1,9 +1,14 @@
 package testkit
 
 import (
+	"maps"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 )
+
+const notInSample = "not in the sample; make test FULL=1 runs it"
 
 // Quick tells the run of make test, in which the largest tests try a sample of their cases. CI tries them all.
 func Quick() bool { return os.Getenv("STATEENGINE_TEST_QUICK") != "" }
@@ -13,8 +18,23 @@ func Quick() bool { return os.Getenv("STATEENGINE_TEST_QUICK") != "" }
 func SampleCell(t *testing.T, row, column, columns int) {
 	t.Helper()
 	if Quick() && row%columns != column {
-		t.Skip("not in the sample; make test FULL=1 runs it")
+		t.Skip(notInSample)
 	}
+}
+
+// SampleRow is for a test that makes the same checks for each row of a table. In a quick run it skips
+// every other row. Which half that is differs between tests, so that those which share a table cover it together.
+func SampleRow(t *testing.T, row int) {
+	t.Helper()
+	if test, _, _ := strings.Cut(t.Name(), "/"); Quick() && (row+len(test))%2 != 0 {
+		t.Skip(notInSample)
+	}
+}
+
+// SampleOf is SampleRow for the row of a map that has a name.
+func SampleOf[Row any](t *testing.T, table map[string]Row, name string) {
+	t.Helper()
+	SampleRow(t, slices.Index(slices.Sorted(maps.Keys(table)), name))
 }
 
 // AtEveryWrite calls try for the first write, the second and so on, until a run ends before it is killed.

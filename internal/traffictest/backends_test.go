@@ -152,7 +152,7 @@ func TestUndoingFailedRunsKeepsWhatAnEarlierOneAddedOnlyIfItMayServe(t *testing.
 
 func TestAnOldBackendIsNotRetiredBeforeItsRouteHasSwitched(t *testing.T) {
 	blue, green := testkit.Labels{"app": "blue"}, testkit.Labels{"app": "green"}
-	for name, tc := range map[string]struct {
+	cases := map[string]struct {
 		service, workload resource.State
 		replicas          int32
 		edit              func(*corev1.ServiceSpec)
@@ -165,8 +165,10 @@ func TestAnOldBackendIsNotRetiredBeforeItsRouteHasSwitched(t *testing.T) {
 		"an alias": {resource.Present, resource.Present, 1, func(spec *corev1.ServiceSpec) {
 			spec.Type, spec.ExternalName, spec.Selector = corev1.ServiceTypeExternalName, "green.test", nil
 		}},
-	} {
+	}
+	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			s := newScenario(t, "")
 			next := func(image string) *graph.Graph {
 				g := s.Graph(s.ingress("shop", "green", 80), testkit.Service("green", green), testkit.Deployment("green", green, image, 1))
@@ -196,15 +198,17 @@ func TestAnOldBackendIsNotRetiredBeforeItsRouteHasSwitched(t *testing.T) {
 
 func TestAHostMovesToAnotherRouteOnlyOnceThatHasAReadyBackend(t *testing.T) {
 	blue, green := testkit.Labels{"app": "blue"}, testkit.Labels{"app": "green"}
-	for name, tc := range map[string]struct {
+	cases := map[string]struct {
 		route, backend resource.State
 		host           string
 	}{
 		"the old route is absent":         {resource.Absent, resource.Present, "a.test"},
 		"its backend is absent too":       {resource.Absent, resource.Absent, "a.test"},
 		"the old route gets another host": {resource.Present, resource.Present, "b.test"},
-	} {
+	}
+	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			s := newScenario(t, "")
 			route := func(name, backend, host string) *unstructured.Unstructured {
 				u := s.ingress(name, backend, 80)

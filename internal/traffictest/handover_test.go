@@ -145,11 +145,13 @@ func TestASelectorThatIsPutBackAsTheOldPodsGoIsSwitchedAgainOrReported(t *testin
 
 func TestAServiceWhoseSelectorIsReadFromItsWorkloadFollowsARoll(t *testing.T) {
 	t.Parallel()
-	for kind, edits := range map[string][]string{
+	cases := map[string][]string{
 		"StatefulSet": nil,
 		"DaemonSet":   {"StatefulSet", "DaemonSet", "          replicas: 3\n", ""},
-	} {
+	}
+	for kind, edits := range cases {
 		t.Run(kind, func(t *testing.T) {
+			testkit.SampleOf(t, cases, kind)
 			s := newScenario(t, "service-reads-node")
 			s.Apply(s.load("graph.yaml", edits...), defaults)
 			check := s.keepsEndpoints(front, 3, 2)
@@ -165,15 +167,17 @@ func TestAServiceWhoseSelectorIsReadFromItsWorkloadFollowsARoll(t *testing.T) {
 
 func TestABrokenRollDoesNotTakeASharedServiceFromOtherWorkloads(t *testing.T) {
 	t.Parallel()
-	for name, addOther := range map[string]func(g *graph.Graph, labels testkit.Labels, image string, first *graph.Node){
+	cases := map[string]func(g *graph.Graph, labels testkit.Labels, image string, first *graph.Node){
 		"a Deployment": func(g *graph.Graph, labels testkit.Labels, image string, _ *graph.Node) {
 			g.Add(testkit.Deployment("other", labels, image, 6))
 		},
 		"a StatefulSet that depends on it": func(g *graph.Graph, labels testkit.Labels, image string, first *graph.Node) {
 			g.Add(statefulSet("other", labels, image, 6), graph.DependsOn(first))
 		},
-	} {
+	}
+	for name, addOther := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			s := newScenario(t, "")
 			version := func(tier, image string) *graph.Graph {
 				g := s.Graph(testkit.Service(front, testkit.Labels{"tier": tier}))

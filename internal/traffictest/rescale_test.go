@@ -30,8 +30,10 @@ func autoscaler(kind, name string, least, most int32) *autoscalingv2.HorizontalP
 
 func TestAnHPAThatIsPrunedDoesNotUndoAScaleDown(t *testing.T) {
 	t.Parallel()
-	for name, labels := range map[string]testkit.Labels{"an update": oldLabels, "an overlap": newLabels} {
+	cases := map[string]testkit.Labels{"an update": oldLabels, "an overlap": newLabels}
+	for name, labels := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			s := newScenario(t, "")
 			s.Apply(s.Graph(testkit.Service(front, oldLabels), testkit.Deployment("web", oldLabels, "app:1", 4), autoscaler("Deployment", "web", 4, 8)), defaults)
 			smaller := s.Graph(testkit.Service(front, labels), testkit.Deployment("web", labels, "app:2", 1))

@@ -29,7 +29,7 @@ func TestUndoingAFailedRunHasNoDowntimeThatItsPlanDidNotHave(t *testing.T) {
 		return made
 	}
 	const recreate, rolling = appsv1.RecreateDeploymentStrategyType, appsv1.RollingUpdateDeploymentStrategyType
-	for name, tc := range map[string]struct {
+	cases := map[string]struct {
 		good, bad *appsv1.Deployment
 		options   []graph.Option
 		undone    bool
@@ -38,8 +38,10 @@ func TestUndoingAFailedRunHasNoDowntimeThatItsPlanDidNotHave(t *testing.T) {
 		"its node allows downtime":       {web("app:1", 1, recreate), web("app:2", 1, rolling), []graph.Option{graph.AllowDowntime()}, true},
 		"both ways have downtime":        {good: web("app:1", 1, recreate), bad: web("app:2", 1, recreate), undone: true},
 		"the Service had no pods before": {good: web("app:1", 0, rolling), bad: web("app:2", 1, rolling), undone: true},
-	} {
+	}
+	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			s := newScenario(t, "")
 			good, bad := s.Graph(testkit.Service(front, oldLabels)), s.Graph(testkit.Service(front, oldLabels))
 			good.Add(tc.good, tc.options...)
@@ -62,12 +64,14 @@ func TestUndoingAFailedRunHasNoDowntimeThatItsPlanDidNotHave(t *testing.T) {
 }
 
 func TestUndoingAFailedRunKeepsThePortsOfAHotfix(t *testing.T) {
-	for name, tc := range map[string]struct{ podField, serviceField, podValue, serviceValue, declared string }{
+	cases := map[string]struct{ podField, serviceField, podValue, serviceValue, declared string }{
 		"another name, which the graph has too": {"name", "targetPort", `"web"`, `"web"`, "web"},
 		"another name":                          {"name", "targetPort", `"web"`, `"web"`, "http"},
 		"other numbers":                         {"containerPort", "port", "9090", "6432", "http"},
-	} {
+	}
+	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			s := newScenario(t, "")
 			version := func(port, image string) *graph.Graph {
 				service, set := testkit.Service(front, oldLabels), statefulSet("db", oldLabels, image, 1)

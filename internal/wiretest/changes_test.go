@@ -24,6 +24,7 @@ func wantNoFailures(t *testing.T, opts engine.Options, changes map[string]change
 	t.Parallel()
 	for name, c := range changes {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, changes, name)
 			repeat(t, c.from, func(s *site) { s.finishWith(c.to, opts) })
 		})
 	}

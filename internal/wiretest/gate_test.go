@@ -70,8 +70,10 @@ func (s *site) failAtTheGate(labels testkit.Labels) {
 // forEachSelector runs a scenario with new pods that keep the old labels, and with new pods that have others.
 func forEachSelector(t *testing.T, scenario func(s *site, newLabels testkit.Labels)) {
 	t.Parallel()
-	for name, labels := range map[string]testkit.Labels{"the same selector": blue, "a changed selector": green} {
+	cases := map[string]testkit.Labels{"the same selector": blue, "a changed selector": green}
+	for name, labels := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			repeat(t, deployment("web", blue, oldImage), func(s *site) { scenario(s, labels) })
 		})
 	}

@@ -22,7 +22,7 @@ import (
 func TestNoConnectionFailsInARollbackAcrossASelectorChange(t *testing.T) {
 	recording := engine.Options{Drain: draining.Drain, History: 10}
 	first := deployment("web", blue, oldImage)
-	for name, goBack := range map[string]func(*site){
+	cases := map[string]func(*site){
 		"by hand": func(s *site) {
 			s.Apply(s.graph(deployment("web", green, newImage, recreateAware)), recording)
 			_, err := s.Engine(recording).Rollback(s.T.Context(), s.Graph(), 0)
@@ -47,8 +47,10 @@ func TestNoConnectionFailsInARollbackAcrossASelectorChange(t *testing.T) {
 			g.Add(testkit.ConfigMap("added", "v"), graph.On(hooks.AfterCreate, s.onceSwitchedTo(green), fails))
 			s.Fail(g, atomic, "the check failed", "rolled back to revision 1")
 		},
-	} {
+	}
+	for name, goBack := range cases {
 		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
 			repeat(t, first, func(s *site) {
 				s.Apply(s.graph(first), recording)
 				goBack(s)
