@@ -21,14 +21,21 @@ build: ## Build bin/stateengine
 # The packages that wait most begin first, so that the others fill their idle time.
 SLOW_PACKAGES := ./internal/property ./engine ./internal/wiretest ./examples/shop/demo ./operator ./internal/traffictest
 
+TESTED_PACKAGES = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
+
 # Each package has a control plane of four processes, which waste less CPU time with one thread each and fewer collections.
 # Kustomize imports package plugin, for which Go would otherwise use the C linker, at twice the cost.
+QUICK_TEST = STATEENGINE_TEST_QUICK=1 GOMAXPROCS=1 GOGC=400 \
+	go test -ldflags='-s -w -linkmode=internal' -vet=off -p 4 -parallel 6 -timeout $(TEST_TIMEOUT)
+
+# Go caches no test binary, and to link them all is a fifth of the work. So they are kept, and linked again only if their
+# code has changed. They are named after their folders, which is why one of the two packages named operator runs apart.
 test: ## Run every test; FULL=1, as in CI, adds the race detector, and has the largest tests try all their cases instead of a sample
 ifdef FULL
 	go test -race -parallel 8 -timeout $(TEST_TIMEOUT) ./...
 else
-	STATEENGINE_TEST_QUICK=1 GOMAXPROCS=1 GOGC=400 \
-		go test -ldflags=-linkmode=internal -vet=off -p 4 -parallel 6 -timeout $(TEST_TIMEOUT) $(SLOW_PACKAGES) ./...
+	@$(QUICK_TEST) -o bin/test/ $(SLOW_PACKAGES) $(filter-out %/examples/operator,$(TESTED_PACKAGES))
+	@$(QUICK_TEST) -o bin/test/examples/ ./examples/operator
 endif
 
 test-short: ## Run the tests that need no control plane

@@ -22,7 +22,7 @@ import (
 // changed returns those of the objects that the plan writes or deletes.
 func (r *round) changed(ids []resource.ID) (nodes []*node) {
 	for _, id := range ids {
-		if n := cmp.Or(r.prune.byID[id], r.graph.byID[id]); n != nil && n.Snapshot().Phase.Succeeded() && n.Snapshot().Decision.Action.Writes() {
+		if n := r.nodeOf(id); n != nil && n.Snapshot().Phase.Succeeded() && n.Snapshot().Decision.Action.Writes() {
 			nodes = append(nodes, n)
 		}
 	}

@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -76,7 +75,7 @@ func readFailedRuns(ctx context.Context, back *rollback, planned *round, untouch
 func untouched(ctx context.Context, planned *round, failed *Result) map[resource.ID]bool {
 	ids := map[resource.ID]bool{}
 	for _, s := range failed.Nodes {
-		n := cmp.Or(planned.prune.byID[s.ID], planned.graph.byID[s.ID])
+		n := planned.nodeOf(s.ID)
 		if n == nil || s.Done.Writes() || !n.Snapshot().Decision.Action.Writes() {
 			continue
 		}
@@ -159,7 +158,7 @@ func (runs failedRuns) joinRelabelled(stored []*model.Node) {
 func (runs failedRuns) spareWhatServes(planned *round) {
 	earlier := slices.DeleteFunc(planned.nodes(), func(n *node) bool { return !runs.added[n.ID] || n.Snapshot().Decision.Live == nil })
 	mayHaveServed := func(id resource.ID) bool {
-		service := cmp.Or(planned.prune.byID[id], planned.graph.byID[id])
+		service := planned.nodeOf(id)
 		if service == nil || !slices.Contains(planned.idle, id) {
 			return true
 		}

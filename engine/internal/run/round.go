@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -27,6 +28,9 @@ type round struct {
 func (r *round) nodes() []*node { return slices.Concat(r.first, r.graph.nodes, r.prune.nodes) }
 
 func (r *round) complete() bool { return len(refused(r.nodes())) == 0 }
+
+// nodeOf returns the node of an object, or nil. Of one whose condition has turned false, that is the node which prunes it.
+func (r *round) nodeOf(id resource.ID) *node { return cmp.Or(r.prune.byID[id], r.graph.byID[id]) }
 
 // isPlan tells the planning round, of which nothing has happened.
 func (r *round) isPlan() bool { return r.graph.planned == r.graph }

@@ -25,13 +25,14 @@ func (pl planner) judgeRoutes(ctx context.Context, r *round) error {
 			}
 		}
 	}
+	serviceOf := func(id resource.ID) traffic.Service { return plannedService(r, id) }
 	assessed := traffic.Assessment{Verdicts: map[resource.ID]traffic.Verdict{}}
 	for _, route := range routes {
 		reason, err := pl.switchOutage(ctx, r, route, yielding)
 		if err != nil {
 			return err
 		}
-		if reason = cmp.Or(reason, route.LostBackend(r.plannedService), route.LostHost(unwritten)); reason != "" {
+		if reason = cmp.Or(reason, route.LostBackend(serviceOf), route.LostHost(unwritten)); reason != "" {
 			assessed.Verdicts[route.ID] = traffic.Verdict{Loss: traffic.Downtime, Reason: reason, Allowed: route.AllowDowntime}
 			r.outages[route.ID] = traffic.Outage{Verdict: assessed.Verdicts[route.ID], Lasting: true}
 		}
@@ -57,8 +58,8 @@ func (pl planner) switchOutage(ctx context.Context, r *round, route traffic.Rout
 }
 
 // plannedService returns a Service of the graph that the plan deletes, or writes with known values, and else the zero value.
-func (r *round) plannedService(id resource.ID) traffic.Service {
-	n := cmp.Or(r.prune.byID[id], r.graph.byID[id])
+func plannedService(r *round, id resource.ID) traffic.Service {
+	n := r.nodeOf(id)
 	if n == nil {
 		return traffic.Service{}
 	}

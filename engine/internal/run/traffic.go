@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,19 +80,18 @@ func (r revisitor) visit(ctx context.Context, _ *pass, n *node) (stage.Progress,
 
 // judge puts the verdicts on their nodes. In a run that allows no loss, a loss refuses its node.
 func (pl planner) judge(r *round, assessed traffic.Assessment) {
-	nodeOf := func(id resource.ID) *node { return cmp.Or(r.prune.byID[id], r.graph.byID[id]) }
 	for id, warnings := range assessed.Warnings {
 		for _, warning := range warnings {
-			nodeOf(id).Warn(warning)
+			r.nodeOf(id).Warn(warning)
 		}
 	}
 	for id, duties := range assessed.Duties {
 		if duties.Refused != "" {
-			refuse(nodeOf(id), errors.New(duties.Refused))
+			refuse(r.nodeOf(id), errors.New(duties.Refused))
 		}
 	}
 	for id, verdict := range assessed.Verdicts {
-		n := nodeOf(id)
+		n := r.nodeOf(id)
 		n.Publish(func(s *task.Snapshot) { s.Traffic = verdict })
 		s := n.Snapshot()
 		if verdict.Loss != traffic.Downtime && s.Decision.StartsRollout() && s.Decision.Unchecked == "" && object.HasReadyPods(s.Decision.Live) {

@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -90,13 +89,13 @@ func (runs failedRuns) removeMissing(g *model.Graph, planned *round) {
 			return false
 		}
 		id := object.IDOf(n.Object)
-		return !needed[id] && planned.lacks(id)
+		return !needed[id] && isMissing(planned, id)
 	})
 }
 
-// lacks tells whether a plan has found an object missing, with no pods left from a recreate, or knows nothing of it.
-func (r *round) lacks(id resource.ID) bool {
-	n := cmp.Or(r.prune.byID[id], r.graph.byID[id])
+// isMissing tells whether a plan has found an object missing, with no pods left from a recreate, or knows nothing of it.
+func isMissing(r *round, id resource.ID) bool {
+	n := r.nodeOf(id)
 	if member, _ := r.inventory.Member(id); n == nil || member.Handover != nil {
 		return n == nil
 	}
@@ -125,7 +124,7 @@ func (back *rollback) addHotfixes(planned *round, runs failedRuns) {
 	for _, partial := range slices.Compact(partials) {
 		back.addFrom(partial, func(n *model.Node) bool {
 			id := object.IDOf(n.Object)
-			return runs.hotfixes[id].in == partial && !runs.added[id] && (runs.changedEarlier[id] || !planned.lacks(id))
+			return runs.hotfixes[id].in == partial && !runs.added[id] && (runs.changedEarlier[id] || !isMissing(planned, id))
 		})
 	}
 }

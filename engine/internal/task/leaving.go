@@ -111,7 +111,7 @@ func (v removalVisit) findFirst(ctx context.Context) (failure error) {
 }
 
 // awaitDisplaced returns the stage in which a workload waits for the end of the absent ones whose volume or host port it needs.
-func (v *objectVisit) awaitDisplaced() []stage.Stage {
+func awaitDisplaced(v *visit) []stage.Stage {
 	absent := v.env.Traffic.Absent[v.node.ID.Namespace]
 	if len(absent) == 0 {
 		return nil

@@ -106,7 +106,7 @@ func (v *objectVisit) mayHaveDuties() bool {
 
 // beforeWrite has the workload wait for the nodes that its Services need first, and then takes those Services along.
 func (r *workloadRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []stage.Stage {
-	stages := slices.Concat(v.awaitTurn(), hookStages, v.awaitDisplaced())
+	stages := slices.Concat(v.awaitTurn(), hookStages, awaitDisplaced(v.visit))
 	router := handover.Router{Of: v.handover(inventory.Handover{})}
 	switch {
 	case v.Action == stage.Update && len(v.duties.Follow) > 0:
