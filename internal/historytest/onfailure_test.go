@@ -292,18 +292,45 @@ func TestGoingBackAfterAFailureKeepsWhatAnEarlierFailedRunAddedIfThatServes(t *t
 }
 
 func TestGoingBackAfterTwoFailuresEndsAtTheHotfixBeforeThem(t *testing.T) {
-	s, hotfix := newScenario(t), testkit.ConfigMap("tuned", "hotfix")
-	with := func(g *graph.Graph, value string) *graph.Graph {
-		g.Add(testkit.ConfigMap("tuned", value))
-		return g
+	paused := testkit.Deployment("web", testkit.Labels{"app": "web"}, "app:1", 1)
+	paused.Spec.Paused = true
+	for outcome, hotfix := range map[string]struct {
+		only   []string
+		beside []client.Object
+	}{"partial": {only: []string{"ConfigMap/tuned"}}, "held": {beside: []client.Object{paused}}} {
+		t.Run(outcome, func(t *testing.T) {
+			s := newScenario(t)
+			with := func(g *graph.Graph, value string, more ...client.Object) *graph.Graph {
+				for _, obj := range append(more, testkit.ConfigMap("tuned", value)) {
+					g.Add(obj)
+				}
+				return g
+			}
+			s.Apply(with(s.settings("1"), "first"), recording)
+			s.Apply(with(s.settings("1"), "hotfix", hotfix.beside...), engine.Options{History: 10, Only: hotfix.only})
+			s.wantHistory("1 good, 2 " + outcome)
+			s.Fail(with(s.failing("2"), "bad"), recording)
+			s.Fail(with(s.failing("2"), "bad"), atomic, "rolled back to revision 1")
+			if value := object.String(s.Live(testkit.ConfigMap("tuned", "")), "data", "k"); value != "hotfix" {
+				t.Errorf("the ConfigMap has the value %q", value)
+			}
+		})
 	}
-	s.Apply(with(s.settings("1"), "first"), recording)
-	s.Apply(with(s.settings("1"), "hotfix"), engine.Options{History: 10, Only: []string{"ConfigMap/tuned"}})
-	s.Fail(with(s.failing("2"), "bad"), recording)
-	s.Fail(with(s.failing("2"), "bad"), atomic, "rolled back to revision 1")
-	if value := object.String(s.Live(hotfix), "data", "k"); value != "hotfix" {
-		t.Errorf("the ConfigMap has the value %q", value)
-	}
+}
+
+func TestGoingBackNeedsEveryRevisionSinceTheGoodOne(t *testing.T) {
+	s, only := newScenario(t), engine.Options{History: 1, Only: []string{"ConfigMap/settings"}}
+	undoing := engine.Options{History: 1, RollbackOnFailure: true}
+	s.Apply(s.settings("1"), recording)
+	s.Apply(s.settings("hotfix"), only)
+	s.Fail(s.failing("2"), undoing, "rolled back to revision 1")
+	s.wantSettings("hotfix")
+	s.wantHistory("4 good")
+
+	s.Apply(s.settings("forgotten"), only)
+	s.Apply(s.settings("latest"), only)
+	s.Fail(s.failing("3"), undoing, "was not rolled back", "since revision 4")
+	s.wantSettings("3")
 }
 
 func TestGoingBackAfterTwoFailuresKeepsARotatedPasswordAndNamesWhatItLoses(t *testing.T) {

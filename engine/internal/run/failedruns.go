@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -23,52 +24,46 @@ type failedRuns struct {
 	changed, added map[resource.ID]bool
 	// changedEarlier is changed for the failed runs before the last one.
 	changedEarlier map[resource.ID]bool
-	// hotfixes has each object that a run with --only has written, as the latest such run stored it.
+	// hotfixes has each object that a partial or a held run has written, as the latest such run stored it.
 	hotfixes map[resource.ID]hotfix
 	// written has the objects as each of those earlier runs stored them.
 	written map[resource.ID][]*unstructured.Unstructured
 	// last is the revision of the run that has just failed, or nil.
 	last *history.Revision
-	// unread counts the revisions that are gone or damaged. What they have changed is left as it is.
-	unread int
 }
 
-// hotfix is an object of a revision that a run with --only has recorded.
+// hotfix is an object of a revision that has succeeded without being good: its run had --only, or was held.
 type hotfix struct {
 	history.Node
 	in *history.Revision
 }
 
 // readFailedRuns reads the revisions since the one to go back to. planned and current are the plan and the revision of the run that has just failed.
-func readFailedRuns(ctx context.Context, back *rollback, planned *round, untouched map[resource.ID]bool, current int) failedRuns {
+// It fails if one between the two is gone or damaged, since that may have been a hotfix which going back would undo.
+func readFailedRuns(ctx context.Context, back *rollback, planned *round, untouched map[resource.ID]bool, current int) (failedRuns, error) {
 	runs := failedRuns{
 		changed: map[resource.ID]bool{}, added: map[resource.ID]bool{}, changedEarlier: map[resource.ID]bool{},
-		hotfixes: map[resource.ID]hotfix{}, written: map[resource.ID][]*unstructured.Unstructured{}, unread: current - back.Number,
+		hotfixes: map[resource.ID]hotfix{}, written: map[resource.ID][]*unstructured.Unstructured{},
 	}
 	for _, n := range planned.nodes() {
 		action := n.Snapshot().Decision.Action
 		runs.changed[n.ID] = runs.changed[n.ID] || action.Writes() && !untouched[n.ID]
 		runs.added[n.ID] = runs.added[n.ID] || action == stage.Create
 	}
-	for _, h := range slices.SortedFunc(slices.Values(back.archive.Headers), func(a, b history.Header) int { return a.Number - b.Number }) {
-		if h.Number <= back.Number {
-			continue
-		}
-		later, err := back.archive.revision(ctx, h.Number)
-		if err != nil {
-			continue
-		}
-		runs.unread--
-		if h.Outcome == inventory.Partial {
-			runs.noteHotfix(later)
-		}
-		if h.Number == current {
+	for number := back.Number + 1; number <= max(current, back.archive.Newest()); number++ {
+		later, err := back.archive.revision(ctx, number)
+		switch {
+		case number == current:
 			runs.last = later
-		} else if h.Outcome == inventory.Failed || h.Outcome == inventory.Unfinished {
+		case err != nil:
+			return runs, fmt.Errorf("it is not known what has changed since revision %d: %w; rollback shows its plan and asks", back.Number, err)
+		case later.Outcome == inventory.Partial || later.Outcome == inventory.Held:
+			runs.noteHotfix(later)
+		case later.Outcome == inventory.Failed || later.Outcome == inventory.Unfinished:
 			runs.noteEarlier(later)
 		}
 	}
-	return runs
+	return runs, nil
 }
 
 // untouched returns the objects that a failed run has not come to write.

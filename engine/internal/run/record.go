@@ -230,6 +230,9 @@ func (rec *recorder) end(ctx context.Context, w *cluster.Writer, r *round, outco
 		return
 	}
 	runs.End(outcome, rec.digest)
+	if outcome == inventory.Failed && rec.undoable {
+		return // The run that undoes this one reads the revisions, and then deletes those that are too many.
+	}
 	if surplus := draft.Surplus(rec.earlier, rec.opts.History); len(surplus) > 0 {
 		err = draft.Store.Delete(ctx, w.With(draft.Store.Effect()), func(name string) bool { return slices.Contains(surplus, name) })
 	}

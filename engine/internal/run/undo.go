@@ -31,11 +31,15 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failed *Result, fail
 	case !a.hadRevision:
 		return nil, fmt.Errorf("the run failed, and was not rolled back (%w, since the state before it was not recorded): %w", ErrNoRevision, failure)
 	default:
+		var runs failedRuns
 		back, err := Records{undoing}.prepareRollback(ctx, g, 0)
+		if err == nil {
+			runs, err = readFailedRuns(ctx, back, a.planned, untouched(ctx, a.planned, failed), a.revision())
+		}
 		if err != nil {
 			return nil, fmt.Errorf("the run failed, and was not rolled back (%w): %w", err, failure)
 		}
-		warnings, left := back.limitToFailedRuns(a.planned, readFailedRuns(ctx, back, a.planned, untouched(ctx, a.planned, failed), a.revision()))
+		warnings, left := back.limitToFailedRuns(a.planned, runs)
 		b, g, what = back.client.newApplier(false, a.attempt), back.graph, fmt.Sprintf("was rolled back to revision %d", back.Number)
 		b.rollback, b.warnings, b.undone = back, warnings, a.planned
 		g.Derived.Restore(a.secrets.Followed())

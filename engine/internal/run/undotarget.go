@@ -44,7 +44,7 @@ func (back *rollback) limitToFailedRuns(planned *round, runs failedRuns) (warnin
 		failed := planned.graph.byID[id]
 		asFound := withLiveValues(n, failed)
 		// No record has the live object from before an earlier failed run.
-		if !runs.changedEarlier[id] && runs.unread == 0 {
+		if !runs.changedEarlier[id] {
 			n.Object = asFound
 		}
 		n.Object, asFound = withRotatedKeys(n.Object, failed), withRotatedKeys(asFound, failed)
@@ -114,7 +114,7 @@ func objectsOf(g *model.Graph) map[resource.ID]bool {
 	return ids
 }
 
-// addHotfixes adds the objects that runs with --only have brought in, unless they were gone before the failed runs.
+// addHotfixes adds the objects that partial and held runs have brought in, unless they were gone before the failed runs.
 func (back *rollback) addHotfixes(planned *round, runs failedRuns) {
 	var partials []*history.Revision
 	for _, fix := range runs.hotfixes {
