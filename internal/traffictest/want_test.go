@@ -3,10 +3,12 @@ package traffictest
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/testkit"
 	"github.com/stateengine/stateengine/resource"
@@ -107,5 +109,18 @@ func (s *scenario) wantGone(obj client.Object) {
 	s.T.Helper()
 	if s.Live(obj) != nil {
 		s.T.Errorf("%T %s is still there", obj, obj.GetName())
+	}
+}
+
+// wantReconcileRefused checks that a pass of a new engine fails with the words, and writes no Deployment or Service.
+func (s *scenario) wantReconcileRefused(g *graph.Graph, opts engine.Options, words ...string) {
+	s.T.Helper()
+	s.Requests.Reset()
+	_, err := s.Engine(opts).Reconcile(s.T.Context(), g)
+	s.WantWords(fmt.Sprint(err), words...)
+	for _, r := range s.Requests.All() {
+		if r.Write && (strings.Contains(r.Path, "/deployments") || strings.Contains(r.Path, "/services")) {
+			s.T.Errorf("the pass has sent %s", r)
+		}
 	}
 }

@@ -75,9 +75,9 @@ func MayAllowDelete(kind schema.GroupKind) bool {
 	return object.IsAdmission(kind) || object.IsRBAC(kind)
 }
 
-// Connected maps each vertex that is connected to a refused one, by edges or by
-// a Service's selector, to the first such refused vertex. Sharing a namespace or a kind connects nothing.
-func Connected(g *model.Compiled, refused []*model.Vertex, selected func(service *model.Vertex) []*model.Vertex) map[*model.Vertex]*model.Vertex {
+// Connected maps each vertex that is connected to a refused one, by edges, by
+// a Service's selector or as one of the pairs, to the first such refused vertex. Sharing a namespace or a kind connects nothing.
+func Connected(g *model.Compiled, refused []*model.Vertex, selected func(service *model.Vertex) []*model.Vertex, pairs ...[2]*model.Vertex) map[*model.Vertex]*model.Vertex {
 	links := map[*model.Vertex][]*model.Vertex{}
 	join := func(a, b *model.Vertex) { links[a], links[b] = append(links[a], b), append(links[b], a) }
 	for _, v := range g.Vertices {
@@ -93,6 +93,9 @@ func Connected(g *model.Compiled, refused []*model.Vertex, selected func(service
 				join(v, workload)
 			}
 		}
+	}
+	for _, pair := range pairs {
+		join(pair[0], pair[1])
 	}
 	causes := map[*model.Vertex]*model.Vertex{}
 	for _, cause := range refused {

@@ -60,7 +60,12 @@ func (e *execution) run(ctx context.Context) (*round, error) {
 	e.prepare(r.graph)
 	goesFirst := func(id resource.ID) bool {
 		planned := e.planned.prune.byID[id]
-		return !refused && planned != nil && planned.Snapshot().Decision.First
+		if planned == nil {
+			return false
+		}
+		// A workload goes whenever its successors are written.
+		d := planned.Snapshot().Decision
+		return d.First && (!refused || e.once && len(d.Successors) > 0 && e.heldBack[planned.Vertex] == nil)
 	}
 	first := &pass{}
 	if err == nil && slices.ContainsFunc(e.planned.prune.nodes, func(n *node) bool { return goesFirst(n.ID) }) {
@@ -94,6 +99,10 @@ func (e *execution) leaving(graph *pass, chosen func(resource.ID) bool) *pass {
 		if planned := e.planned.prune.byID[id]; planned != nil {
 			said := planned.Snapshot()
 			n.Publish(func(s *task.Snapshot) { s.Warnings, s.Chores = said.Warnings, said.PlannedChores() })
+			if e.once && holdsBackItsSuccessors(planned) {
+				// The prune is not reached while they are held back, and the result has to say why they are.
+				n.publish(stage.Progress{Phase: stage.Failed, Message: said.Err.Error()}, said.Err)
+			}
 		}
 	}
 	return p

@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/schedule"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/task"
-	"github.com/stateengine/stateengine/engine/internal/traffic"
+	"github.com/stateengine/stateengine/internal/object"
 )
 
 // explainAfter is how long a wait goes unexplained. Most end sooner, and cost no request.
@@ -64,7 +63,7 @@ func (x *executor) visit(ctx context.Context, p *pass, n *node) (stage.Progress,
 		if progress, err := repeatRefusal(n, p.planned.nodes[n.at]); err != nil {
 			return progress, err
 		}
-	} else if planned := x.planned.prune.byID[n.ID]; planned != nil && errors.Is(planned.Snapshot().Err, traffic.ErrDowntime) {
+	} else if planned := x.planned.prune.byID[n.ID]; planned != nil && planned.refusedForTraffic {
 		return stage.Progress{}, planned.Snapshot().Err
 	}
 	d, stages, err := n.task.Plan(ctx, p.reader, peers{p, n})
@@ -112,7 +111,8 @@ func (x *executor) holdBack(n *node, d *task.Decision, stages []stage.Stage) sta
 	if cause == nil || d.Resumed {
 		return stage.Progress{}
 	}
-	changes := d.Changed || !x.once
+	// To put a pinned Service back as it is declared is no repair: it would reach pods that have not passed their gate.
+	changes := d.Changed || !x.once || object.Label(d.Live, object.PinLabel) != ""
 	if !d.Action.Writes() {
 		changes = slices.ContainsFunc(stages, func(s stage.Stage) bool {
 			return slices.Contains(s.Effects, cluster.Effect{Kind: cluster.StopPods, Object: n.ID}) && n.Snapshot().Done == stage.None

@@ -67,6 +67,8 @@ type node struct {
 	awaitsOwnObject bool
 	// continues tells that an earlier pass of Reconcile has deleted the object, and reported that.
 	continues bool
+	// refusedForTraffic tells that the rules on traffic have refused the node's plan, which a visit of the node alone would not find again.
+	refusedForTraffic bool
 	// denied are the permissions that a predicted plan of the node had to do without.
 	denied []rbac.Permission
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/inventory"
-	"github.com/stateengine/stateengine/engine/internal/preflight"
 	"github.com/stateengine/stateengine/engine/internal/schedule"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/task"
@@ -128,10 +127,7 @@ func (rc *reconciler) try(ctx context.Context) (_ *round, err error) {
 		return rc.planned, err
 	}
 	rc.memory.granted = refuseUnpermitted(ctx, rc.planned, rc.memory.granted)
-	rc.heldBack = nil
-	if causes := refused(rc.planned.graph.nodes); len(causes) > 0 {
-		rc.heldBack = preflight.Connected(rc.graph.Compiled, causes, rc.planned.selected)
-	}
+	rc.heldBack = heldBackBy(rc.planned)
 	if rc.namespaceMissing {
 		if r, err := rc.createNamespace(ctx); r != nil || err != nil {
 			return r, err
@@ -184,6 +180,8 @@ func requeueAfter(nodes []*node) (after time.Duration) {
 			pause = n.wakeIn
 		case s.Phase == stage.Waiting && n.pollIn > 0:
 			pause = max(min(n.pollIn, n.Timeout-n.timer.Waited()), min(n.pollIn, schedule.Soonest))
+		case s.Phase == stage.Waiting && n.patient:
+			pause = schedule.Latest // It waits for other nodes, which say when they are worth a look.
 		case s.Phase == stage.Waiting || s.Phase == stage.Stalled:
 			pause = cmp.Or(n.pollIn, n.timer.Requeue())
 		case s.Phase == stage.Skipped || heldForNow || s.Decision.AwaitsKind:

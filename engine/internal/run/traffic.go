@@ -87,7 +87,7 @@ func (pl planner) judge(r *round, assessed traffic.Assessment) {
 	}
 	for id, duties := range assessed.Duties {
 		if duties.Refused != "" {
-			refuse(r.nodeOf(id), errors.New(duties.Refused))
+			refuseForTraffic(r.nodeOf(id), errors.New(duties.Refused))
 		}
 	}
 	for id, verdict := range assessed.Verdicts {
@@ -107,9 +107,14 @@ func (pl planner) judge(r *round, assessed traffic.Assessment) {
 			if n.Leaving {
 				way = "give it as absent, with allowDowntime"
 			}
-			refuse(n, fmt.Errorf("the change %w: %s; to accept that, %s", traffic.ErrDowntime, verdict.Reason, way))
+			refuseForTraffic(n, fmt.Errorf("the change %w: %s; to accept that, %s", traffic.ErrDowntime, verdict.Reason, way))
 		}
 	}
+}
+
+func refuseForTraffic(n *node, err error) {
+	n.refusedForTraffic = true
+	refuse(n, err)
 }
 
 // refuse fails the plan of a node, unless it has failed already.

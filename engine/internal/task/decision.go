@@ -49,9 +49,9 @@ type Decision struct {
 	AwaitsEnd bool
 	// First tells an object that has to go before others are written. One that has left the graph goes before the graph's own nodes are visited.
 	First bool
+	// Successors are the workloads that cannot start while such a workload runs.
+	Successors []*model.Vertex
 
-	// successors are the workloads that cannot start while such a workload runs.
-	successors []*model.Vertex
 	// removedKeys keeps the answer of RemovedKeys once After is dropped.
 	removedKeys []string
 	// insteadOfRollout, if set, says why a Recreate takes the place of an ordinary rollout. It then runs the Update hooks.

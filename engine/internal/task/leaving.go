@@ -93,9 +93,31 @@ func (v removalVisit) freeClaims() []stage.Stage {
 
 // findFirst finds whether a workload must go first, because a new workload cannot start while it runs. One that has left
 // the graph then goes before the graph's own nodes are visited. For an absent one the new workload waits, in awaitDisplaced.
-func (v removalVisit) findFirst(ctx context.Context) (failure error) {
-	if v.env.Destroying || v.Live == nil || !object.Serves(v.node.ID.GroupKind()) || v.node.Leaving && v.env.ByID[v.node.ID] != nil {
+func (v removalVisit) findFirst(ctx context.Context) (err error) {
+	v.Successors, err = v.displacing(ctx)
+	for _, successor := range v.Successors {
+		v.First = true
+		v.node.Warn("expect downtime: it is deleted first, since " + successor.Label() + " needs its volume or host port")
+	}
+	return err
+}
+
+// warnOfDisplacing names the new workloads that need the volume or host port of one that stays.
+func (v removalVisit) warnOfDisplacing(ctx context.Context) error {
+	if !object.HasReadyPods(v.Live) {
 		return nil
+	}
+	successors, err := v.displacing(ctx)
+	for _, successor := range successors {
+		v.node.Warn("its pods keep the volume or host port that " + successor.Label() + " needs, which may then not start, or write beside them: scale it to 0 first")
+	}
+	return err
+}
+
+// displacing returns the workloads that the run starts, and that need this one's single-writer volume or its host port.
+func (v removalVisit) displacing(ctx context.Context) (successors []*model.Vertex, failure error) {
+	if v.env.Destroying || v.Live == nil || !object.Serves(v.node.ID.GroupKind()) || v.node.Leaving && v.env.ByID[v.node.ID] != nil {
+		return nil, nil
 	}
 	// An absent node may be planned before its successor, and so has to be planned again.
 	v.NeedsScene = v.NeedsScene || !v.node.Leaving
@@ -103,11 +125,10 @@ func (v removalVisit) findFirst(ctx context.Context) (failure error) {
 		d := v.peers.Planned(successor).Decision
 		waitsToStart := d.Want != nil && !d.Vetoed && !object.HasReadyPods(d.Live) && object.Size(d.Want.Content()) > 0 || d.Action == stage.Create
 		if waitsToStart && traffic.Displaces(d.Want.Content(), v.Live, v.sharedClaims(ctx, &failure)) && !traffic.DependsOn(v.node.Vertex, successor) {
-			v.First, v.successors = true, append(v.successors, successor)
-			v.node.Warn("expect downtime: it is deleted first, since " + successor.Label() + " needs its volume or host port")
+			successors = append(successors, successor)
 		}
 	}
-	return failure
+	return successors, failure
 }
 
 // awaitDisplaced returns the stage in which a workload waits for the end of the absent ones whose volume or host port it needs.
@@ -118,7 +139,7 @@ func awaitDisplaced(v *visit) []stage.Stage {
 	}
 	return []stage.Stage{{Run: func(context.Context, *cluster.Writer) (stage.Progress, error) {
 		for _, old := range absent {
-			if d := v.peers.Planned(old).Decision; !slices.Contains(d.successors, v.node.Vertex) {
+			if d := v.peers.Planned(old).Decision; !slices.Contains(d.Successors, v.node.Vertex) {
 				continue
 			}
 			switch s := v.peers.Now(old); {

@@ -89,7 +89,7 @@ func (v removalVisit) stages(ctx context.Context) ([]stage.Stage, error) {
 		return nil, err
 	}
 	if v.Action != stage.Delete {
-		return v.keep(terms), nil
+		return v.keep(terms), v.warnOfDisplacing(ctx)
 	}
 	v.findBlocked()
 	findRescaling(v.visit)

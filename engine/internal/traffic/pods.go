@@ -64,7 +64,7 @@ func (w Workload) gap() string {
 	case !w.Restarts:
 		return ""
 	case isPod || w.replicas() == 1 && (w.ID.GroupKind() == object.StatefulSet || w.Way == Roll):
-		return "the one pod of " + w.Label() + " cannot run beside its replacement: run two replicas"
+		return "the one pod of " + w.Label() + " cannot run beside its replacement: run two replicas, if they need no single-writer volume in common"
 	case w.ID.GroupKind() == object.DaemonSet && w.Before != nil && !reflect.DeepEqual(placement(w.Before), placement(w.After)):
 		return "the pods of " + w.Label() + " stop at once on the nodes that it leaves, which may be all: give the new DaemonSet another name"
 	case object.String(w.After, "spec", "strategy", "type") == "Recreate":
