@@ -67,7 +67,8 @@ func (a *applier) undo(ctx context.Context, g *model.Graph, failed *Result, fail
 var errUnannounced = errors.New("going back would cause downtime that the run's plan did not have")
 
 // checkAnnounced stands in for the review that the plan of an undo does not get. A Service that had
-// endpoints before the failed run keeps them, but for a gap if that run's plan had one too. undone may be nil.
+// endpoints before the failed run keeps them, but for a gap if that run's plan had one too. No workload starts beside
+// another that has its single-writer volume. undone may be nil.
 func checkAnnounced(planned, undone *round) error {
 	if undone == nil {
 		return nil
@@ -77,6 +78,11 @@ func checkAnnounced(planned, undone *round) error {
 		_, announced := undone.outages[id]
 		if (outage.Lasting || !outage.Allowed && !announced) && !slices.Contains(undone.idle, id) {
 			return fmt.Errorf("%w: %s; rollback shows its plan and asks", errUnannounced, outage.Reason)
+		}
+	}
+	for _, n := range planned.prune.nodes {
+		if d := n.Snapshot().Decision; d.Action == stage.Keep && len(d.Successors) > 0 {
+			return fmt.Errorf("%w: %s stays, and has the volume or host port that %s needs; rollback shows its plan and asks", errUnannounced, n.ID, d.Successors[0].ID)
 		}
 	}
 	return nil

@@ -49,7 +49,7 @@ type Decision struct {
 	AwaitsEnd bool
 	// First tells an object that has to go before others are written. One that has left the graph goes before the graph's own nodes are visited.
 	First bool
-	// Successors are the workloads that cannot start while such a workload runs.
+	// Successors are the workloads that need the volume or host port of a workload which is absent or has left the graph.
 	Successors []*model.Vertex
 
 	// removedKeys keeps the answer of RemovedKeys once After is dropped.

@@ -102,13 +102,13 @@ func (v removalVisit) findFirst(ctx context.Context) (err error) {
 	return err
 }
 
-// warnOfDisplacing names the new workloads that need the volume or host port of one that stays.
-func (v removalVisit) warnOfDisplacing(ctx context.Context) error {
-	if !object.HasReadyPods(v.Live) {
+// warnOfDisplacing names the new workloads that need the volume or host port of one that has left the graph and stays.
+func (v removalVisit) warnOfDisplacing(ctx context.Context) (err error) {
+	if !v.node.Leaving || !object.HasReadyPods(v.Live) {
 		return nil
 	}
-	successors, err := v.displacing(ctx)
-	for _, successor := range successors {
+	v.Successors, err = v.displacing(ctx)
+	for _, successor := range v.Successors {
 		v.node.Warn("its pods keep the volume or host port that " + successor.Label() + " needs, which may then not start, or write beside them: scale it to 0 first")
 	}
 	return err
