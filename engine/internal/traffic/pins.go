@@ -44,19 +44,26 @@ func (c *serviceCase) pin(w Workload) {
 // guardGates refuses the runs in which no pin can keep the Service from pods that have not passed their gate.
 func (c *serviceCase) guardGates() {
 	s, id := c.service, c.service.id()
-	for _, w := range c.old {
+	for _, w := range c.near {
 		var reason string
-		hasSuccessor := slices.ContainsFunc(c.near, func(other Workload) bool { return other.ID != w.ID && Reaches(s.After, other.After) })
 		switch {
-		case (s.After == nil || s.Recreated) && w.Way == Overlap && w.Gated && !s.marked(w, object.PinLabel) && Reaches(s.Before, w.After):
+		case (s.After == nil || s.Recreated) && s.serves(w) && w.Way == Overlap && w.Gated && !s.marked(w, object.PinLabel) && Reaches(s.Before, w.After):
 			reason = fmt.Sprintf("%s would send traffic to the new pods before the beforeSwitch hooks have passed: delete or recreate it in a run of its own", id)
-		case w.Way == Removed && w.Untested && hasSuccessor && Reaches(s.After, w.Before):
+		case w.Way == Removed && w.Untested && Reaches(s.After, w.Before) && c.comesToReach(w):
 			reason = fmt.Sprintf("%s would send traffic to its pods, which have not passed their beforeSwitch hooks: first finish that release, or apply the earlier graph", id)
 		default:
 			continue
 		}
 		c.assign(w, func(d *Duties) { d.Refused = reason })
 	}
+}
+
+// comesToReach tells whether it is this run that opens the Service to the pods of a workload which it removes:
+// the Service is new, gets another selector or loses its pin, or the workload has a successor behind it.
+func (c *serviceCase) comesToReach(w Workload) bool {
+	s := c.service
+	hasSuccessor := slices.ContainsFunc(c.near, func(other Workload) bool { return other.ID != w.ID && Reaches(s.After, other.After) })
+	return s.Writable && (!Reaches(s.Before, w.Before) || s.marked(w, object.PinLabel)) || hasSuccessor && s.serves(w)
 }
 
 // swapsSlices tells whether the Service moves to a port of another name while it selects old and new pods, both before and after.

@@ -23,10 +23,10 @@ type serviceCase struct {
 
 // assess finds a way for a Service to keep an endpoint throughout the run. If there is none, it gives the verdict of downtime.
 func (s Scene) assess(service Service, a Assessment) {
-	if service.Before == nil {
+	c := &serviceCase{Scene: s, Assessment: a, service: service, near: s.around(service)}
+	if c.guardGates(); service.Before == nil {
 		return
 	}
-	c := &serviceCase{Scene: s, Assessment: a, service: service, near: s.around(service)}
 	if service.changes() {
 		a.judge(service.id(), Verdict{Loss: NoLoss})
 	}
@@ -34,7 +34,6 @@ func (s Scene) assess(service Service, a Assessment) {
 	if reason := c.lostAddress(); reason != "" {
 		c.verdict(Downtime, service.Vertex, reason)
 	}
-	c.guardGates()
 	c.judgeRoutes()
 	if service.After == nil || service.Recreated || len(c.old) == 0 {
 		return
