@@ -74,6 +74,24 @@ func TestARouteThatIsSwitchedToABackendWithNoEndpointsHasTheVerdictOfDowntime(t 
 	want("", s.ingress("shop", "theirs", 80), 1, defaults)
 }
 
+func TestARouteHasDowntimeIfItsNewBackendSelectsOnlyPodsThatTheRunDeletes(t *testing.T) {
+	s := newScenario(t, "")
+	s.Apply(s.Graph(s.ingress("shop", front, 80), testkit.Service(front, oldLabels), testkit.Deployment("web", oldLabels, "app:1", 1)), defaults)
+	for _, name := range []string{"web", "renamed"} {
+		g := s.Graph(s.ingress("shop", "stale", 80), testkit.Service("stale", oldLabels), testkit.Service(front, newLabels), testkit.Deployment(name, newLabels, "app:2", 1))
+		if verdict := testkit.ChangeOf(t, s.Plan(g, recreating), "Ingress", "shop").Traffic; verdict == nil || verdict.Verdict != engine.Downtime {
+			t.Errorf("with the Deployment %s the verdict is %+v", name, verdict)
+		}
+	}
+}
+
+func TestReconcileDoesNotEmptyAServiceThatItMayNotPrune(t *testing.T) {
+	s := newScenario(t, "")
+	s.Apply(s.release(oldLabels, "app:1"), defaults)
+	g := s.Graph(testkit.Service("other", newLabels), testkit.Deployment("web", newLabels, "app:2", 2))
+	s.wantReconcileRefused(g, engine.Options{NoDowntime: true, Recreate: true}, "would lose traffic")
+}
+
 func TestAFailedRunIsNotUndoneToABackendWithNoEndpoints(t *testing.T) {
 	s := newScenario(t, "")
 	failing := func(blue int32, value string) *graph.Graph {

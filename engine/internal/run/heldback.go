@@ -3,6 +3,8 @@ package run
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/stateengine/stateengine/engine/internal/preflight"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/traffic"
@@ -26,25 +28,36 @@ func heldBackBy(planned *round) map[*model.Vertex]*model.Vertex {
 	return preflight.Connected(planned.graph.env.Compiled, causes, planned.selected, successions(planned)...)
 }
 
-// holdsBackItsSuccessors tells a workload that cannot be pruned, and whose successors would do harm beside it.
+// holdsBackItsSuccessors tells a workload or a Service that cannot be pruned, and that the rest of the change would then harm.
 func holdsBackItsSuccessors(planned *node) bool {
 	s := planned.Snapshot()
-	return s.Err != nil && object.Serves(s.ID.GroupKind()) && (planned.refusedForTraffic || len(s.Decision.Successors) > 0)
+	return s.Err != nil && (planned.refusedForTraffic && !traffic.IsRoute(s.ID.GroupKind()) || len(s.Decision.Successors) > 0)
 }
 
-// successions pairs each workload that a plan deletes with the Services that select its pods, and with the workloads that need its place.
+// successions returns the connections that the graph no longer declares: those of what a plan deletes, or refuses for its traffic.
+// A workload is paired with the Services that select its live pods and with the workloads that need its place, and a Service with its workloads.
 func successions(planned *round) (pairs [][2]*model.Vertex) {
+	liveOf := func(v *model.Vertex) *unstructured.Unstructured {
+		return planned.graph.nodes[v.Index].Snapshot().Decision.Live
+	}
+	selects := func(service, workload *unstructured.Unstructured) bool {
+		return object.Selects(traffic.Selector(service), object.PodLabels(workload))
+	}
+	index := planned.graph.env.Traffic
 	for _, n := range planned.nodes() {
 		d := n.Snapshot().Decision
-		if d.Action != stage.Delete || d.Live == nil || !object.Serves(n.ID.GroupKind()) {
-			continue
+		var others []*model.Vertex
+		switch {
+		case d.Live == nil:
+		case object.Serves(n.ID.GroupKind()) && (d.Action == stage.Delete || n.refusedForTraffic):
+			others = slices.DeleteFunc(slices.Clone(index.Services[n.ID.Namespace]), func(service *model.Vertex) bool {
+				return !selects(liveOf(service), d.Live) && !selects(service.Desired, d.Live)
+			})
+			others = append(others, d.Successors...)
+		case n.Is(object.Service) && n.refusedForTraffic:
+			others = slices.DeleteFunc(slices.Clone(index.Workloads[n.ID.Namespace]), func(workload *model.Vertex) bool { return !selects(d.Live, liveOf(workload)) })
 		}
-		pods := object.PodLabels(d.Live)
-		services := slices.DeleteFunc(slices.Clone(planned.graph.env.Traffic.Services[n.ID.Namespace]), func(service *model.Vertex) bool {
-			live := planned.graph.nodes[service.Index].Snapshot().Decision.Live
-			return !object.Selects(traffic.Selector(live), pods) && !object.Selects(traffic.Selector(service.Desired), pods)
-		})
-		for _, other := range append(services, d.Successors...) {
+		for _, other := range others {
 			pairs = append(pairs, [2]*model.Vertex{n.Vertex, other})
 		}
 	}

@@ -105,7 +105,7 @@ func (pl planner) judge(r *round, assessed traffic.Assessment) {
 		if pl.opts.NoDowntime && (begins || mayRest || traffic.IsRoute(id.GroupKind())) && verdict.Loss != traffic.NoLoss && !verdict.Allowed {
 			way := "set allowDowntime on its node"
 			if n.Leaving {
-				way = "give it as absent, with allowDowntime"
+				way = "keep it in the graph with the state absent and allowDowntime"
 			}
 			refuseForTraffic(n, fmt.Errorf("the change %w: %s; to accept that, %s", traffic.ErrDowntime, verdict.Reason, way))
 		}

@@ -138,19 +138,10 @@ func awaitDisplaced(v *visit) []stage.Stage {
 		return nil
 	}
 	return []stage.Stage{{Run: func(context.Context, *cluster.Writer) (stage.Progress, error) {
-		for _, old := range absent {
-			if d := v.peers.Planned(old).Decision; !slices.Contains(d.Successors, v.node.Vertex) {
-				continue
-			}
-			switch s := v.peers.Now(old); {
-			case s.Phase == stage.Ready && !s.Decision.Vetoed:
-			case s.Phase.Finished():
-				return stage.Hold("held, because " + old.Label() + " still has the volume or host port that it needs"), nil
-			default:
-				return stage.WaitForPeers("it needs the volume or host port of " + old.Label() + ", which is being deleted"), nil
-			}
-		}
-		return stage.Progress{}, nil
+		displaced := slices.DeleteFunc(slices.Clone(absent), func(old *model.Vertex) bool {
+			return !slices.Contains(v.peers.Planned(old).Decision.Successors, v.node.Vertex)
+		})
+		return awaitDone(v.peers, displaced, "it needs the volume or host port that %s still has"), nil
 	}}}
 }
 

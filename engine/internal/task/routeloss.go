@@ -75,14 +75,22 @@ func willServe(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, se
 	if selector := traffic.Selector(service); len(selector) == 0 || env.Traffic.SelectsCustom(service.GetNamespace(), selector) {
 		return true, nil
 	}
-	losesPods := false
 	for _, workload := range Selected(env, peers, service) {
-		s := peers.Planned(workload)
+		if s := peers.Planned(workload); workloadOutlook(env, s.Settings, s.Decision).WillServe(service) {
+			return true, nil
+		}
+	}
+	// The pods that it finds now do not count if the run takes them away.
+	losesPods := false
+	for s := range peers.AllPlanned() {
+		if s.ID.Namespace != service.GetNamespace() || !object.Serves(s.ID.GroupKind()) || s.Decision.Excluded {
+			continue
+		}
 		w := workloadOutlook(env, s.Settings, s.Decision)
 		if w.WillServe(service) {
 			return true, nil
 		}
-		losesPods = losesPods || traffic.Reaches(service, w.Before)
+		losesPods = losesPods || slices.ContainsFunc(append(slices.Clip(w.Detached), w.Before), func(old *unstructured.Unstructured) bool { return traffic.Reaches(service, old) })
 	}
 	if losesPods {
 		return false, nil

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -10,6 +11,7 @@ import (
 	"github.com/stateengine/stateengine/engine/internal/handover"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/internal/apierror"
+	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
 )
 
@@ -25,17 +27,22 @@ func awaitUsers(ctx context.Context, v *visit) ([]stage.Stage, error) {
 		return nil, err
 	}
 	return []stage.Stage{{Name: "wait until the changes that stop using it are done", Run: func(context.Context, *cluster.Writer) (stage.Progress, error) {
-		for _, user := range users {
-			switch s := v.peers.Now(user); {
-			case s.Phase == stage.Ready && !s.Decision.Vetoed:
-			case s.Phase.Finished():
-				return stage.Hold("it stays, because " + user.Label() + " may still use it"), nil
-			default:
-				return stage.WaitForPeers("it stays while " + user.Label() + " may use it"), nil
-			}
-		}
-		return stage.Progress{}, nil
+		return awaitDone(v.peers, users, "it stays, because %s may still use it"), nil
 	}}}, nil
+}
+
+// awaitDone passes once each of the nodes has made its change to the end, and holds if one will not. The message has a %s for that node.
+func awaitDone(peers Peers, nodes []*model.Vertex, message string) stage.Progress {
+	for _, v := range nodes {
+		switch s := peers.Now(v); {
+		case s.Phase == stage.Ready && !s.Decision.Vetoed:
+		case s.Phase.Finished():
+			return stage.Hold(fmt.Sprintf(message, v.Label()))
+		default:
+			return stage.WaitForPeers(fmt.Sprintf(message, v.Label()))
+		}
+	}
+	return stage.Progress{}
 }
 
 // awaitUnmounted returns the stage in which an absent PVC waits for the pods that mount it. Once it is deleted, no pod could start in place of those.

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/object"
 )
 
@@ -51,11 +52,18 @@ func (c *serviceCase) guardGates() {
 			reason = fmt.Sprintf("%s would send traffic to the new pods before the beforeSwitch hooks have passed: delete or recreate it in a run of its own", id)
 		case w.Way == Removed && w.Untested && Reaches(s.After, w.Before) && c.comesToReach(w):
 			reason = fmt.Sprintf("%s would send traffic to its pods, which have not passed their beforeSwitch hooks: first finish that release, or apply the earlier graph", id)
+		case s.Before == nil && w.Way != Unchanged && w.Untested && Reaches(s.After, w.Before) && !s.awaitsGateOf(w):
+			reason = fmt.Sprintf("%s would send traffic to the pods that have not passed their beforeSwitch hooks: add it in a later run", id)
 		default:
 			continue
 		}
 		c.assign(w, func(d *Duties) { d.Refused = reason })
 	}
+}
+
+// awaitsGateOf tells whether a new Service is created only once a workload's new pods have passed their gate.
+func (s Service) awaitsGateOf(w Workload) bool {
+	return len(w.Hooks[hooks.BeforeSwitch]) > 0 && (w.Unknown || object.Selects(Selector(s.After), w.Declared))
 }
 
 // comesToReach tells whether it is this run that opens the Service to the pods of a workload which it removes:
