@@ -88,8 +88,15 @@ func TestARouteHasDowntimeIfItsNewBackendSelectsOnlyPodsThatTheRunDeletes(t *tes
 func TestReconcileDoesNotEmptyAServiceThatItMayNotPrune(t *testing.T) {
 	s := newScenario(t, "")
 	s.Apply(s.release(oldLabels, "app:1"), defaults)
-	g := s.Graph(testkit.Service("other", newLabels), testkit.Deployment("web", newLabels, "app:2", 2))
-	s.wantReconcileRefused(g, engine.Options{NoDowntime: true, Recreate: true}, "would lose traffic")
+	opts := engine.Options{NoDowntime: true, Recreate: true}
+	s.wantReconcileRefused(s.Graph(testkit.Service("other", newLabels), testkit.Deployment("web", newLabels, "app:2", 2)), opts, "would lose traffic")
+
+	// A successor of another name does no harm, but the old workload has to stay.
+	renamed := s.Graph(testkit.Service("other", newLabels), testkit.Deployment("shop", newLabels, "app:2", 1))
+	s.Apply(renamed, engine.Options{NoPrune: true})
+	s.wantReconcileRefused(renamed, opts, "would lose traffic")
+	renamed.Add(deployment("web"), graph.State(resource.Absent))
+	s.wantReconcileRefused(renamed, opts, "would lose traffic")
 }
 
 func TestAFailedRunIsNotUndoneToABackendWithNoEndpoints(t *testing.T) {

@@ -108,6 +108,9 @@ func repeatRefusal(n, planned *node) (stage.Progress, error) {
 // holdBack stops a node whose change has to wait for a refused node. Reconcile still repairs drift.
 func (x *executor) holdBack(n *node, d *task.Decision, stages []stage.Stage) stage.Progress {
 	cause := x.heldBack[n.Vertex]
+	if planned := x.planned.prune.byID[n.ID]; n.Leaving && planned != nil && d.Action.Writes() {
+		cause = x.heldBack[planned.Vertex] // Each pass has vertices of its own for what has left the graph.
+	}
 	if cause == nil || d.Resumed {
 		return stage.Progress{}
 	}

@@ -55,7 +55,11 @@ func successions(planned *round) (pairs [][2]*model.Vertex) {
 			})
 			others = append(others, d.Successors...)
 		case n.Is(object.Service) && n.refusedForTraffic:
-			others = slices.DeleteFunc(slices.Clone(index.Workloads[n.ID.Namespace]), func(workload *model.Vertex) bool { return !selects(d.Live, liveOf(workload)) })
+			for _, workload := range planned.nodes() {
+				if workload.ID.Namespace == n.ID.Namespace && object.Serves(workload.ID.GroupKind()) && selects(d.Live, workload.Snapshot().Decision.Live) {
+					others = append(others, workload.Vertex)
+				}
+			}
 		}
 		for _, other := range others {
 			pairs = append(pairs, [2]*model.Vertex{n.Vertex, other})

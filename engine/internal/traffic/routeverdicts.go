@@ -46,7 +46,8 @@ func (r Route) LostBackend(planned func(resource.ID) Service) string {
 func (c *serviceCase) judgeRoutes() {
 	s, id := c.service, c.service.id()
 	keepsPods := slices.ContainsFunc(c.old, func(w Workload) bool { return !w.stopsAllPods() })
-	goesEarly := s.Vertex != nil && (s.State == resource.Absent || s.BreaksRoutes()) || !keepsPods
+	stopsFirst := !slices.ContainsFunc(c.old, func(w Workload) bool { return !w.First })
+	goesEarly := s.Vertex != nil && (s.State == resource.Absent || s.BreaksRoutes()) || !keepsPods || stopsFirst
 	// No workload looks after a Service that is deleted.
 	isStranded := s.After == nil && !slices.ContainsFunc(c.old, func(w Workload) bool { return !w.needsChangeOf(s.Before) })
 	if len(c.old) == 0 || !goesEarly && !isStranded {
@@ -57,6 +58,8 @@ func (c *serviceCase) judgeRoutes() {
 		switch {
 		case route.Before == route.After || route.After == nil && (route.State == resource.Absent || !goesEarly):
 			continue
+		case stopsFirst:
+			reason = c.old[0].stopsFirst()
 		case route.After == nil:
 			reason = "the route is pruned only at the end of the run: give it the state absent"
 		case isStranded:

@@ -36,6 +36,11 @@ func (s Scene) assess(service Service, a Assessment) {
 	}
 	c.judgeRoutes()
 	if service.After == nil || service.Recreated || len(c.old) == 0 {
+		for _, w := range c.old {
+			if w.First {
+				c.verdict(Downtime, w.Vertex, w.stopsFirst())
+			}
+		}
 		return
 	}
 	c.findComing()
