@@ -99,6 +99,14 @@ func TestReconcileDoesNotEmptyAServiceThatItMayNotPrune(t *testing.T) {
 	s.wantReconcileRefused(renamed, opts, "would lose traffic")
 }
 
+func TestReconcileDeletesNoBackendOfARouteThatIsRefused(t *testing.T) {
+	s, web := newScenario(t, ""), testkit.Deployment("web", oldLabels, "app:1", 1)
+	s.Apply(s.Graph(s.ingress("shop", front, 80), testkit.Service(front, oldLabels), web), defaults)
+	g := s.Graph(s.ingress("shop", front, 80), web)
+	g.Add(service(front), graph.State(resource.Absent), graph.AllowDowntime())
+	s.wantReconcileRefused(g, engine.Options{NoDowntime: true}, "still leads to")
+}
+
 func TestAFailedRunIsNotUndoneToABackendWithNoEndpoints(t *testing.T) {
 	s := newScenario(t, "")
 	failing := func(blue int32, value string) *graph.Graph {

@@ -3,8 +3,6 @@ package run
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/stateengine/stateengine/engine/internal/preflight"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/traffic"
@@ -25,44 +23,52 @@ func heldBackBy(planned *round) map[*model.Vertex]*model.Vertex {
 	if len(causes) == 0 {
 		return nil
 	}
-	return preflight.Connected(planned.graph.env.Compiled, causes, planned.selected, successions(planned)...)
+	return preflight.Connected(planned.graph.env.Compiled, causes, planned.selected, append(successions(planned), judgedTogether(planned)...)...)
 }
 
-// holdsBackItsSuccessors tells a workload or a Service that cannot be pruned, and that the rest of the change would then harm.
+// holdsBackItsSuccessors tells an object that cannot be pruned, and that the rest of the change would then harm.
 func holdsBackItsSuccessors(planned *node) bool {
 	s := planned.Snapshot()
-	return s.Err != nil && (planned.refusedForTraffic && !traffic.IsRoute(s.ID.GroupKind()) || len(s.Decision.Successors) > 0)
+	return s.Err != nil && (planned.refusedForTraffic || len(s.Decision.Successors) > 0)
 }
 
-// successions returns the connections that the graph no longer declares: those of what a plan deletes, or refuses for its traffic.
-// A workload is paired with the Services that select its live pods and with the workloads that need its place, and a Service with its workloads.
+// successions pairs each workload that a plan deletes with the Services that select its pods, and with the workloads that need its place.
 func successions(planned *round) (pairs [][2]*model.Vertex) {
-	liveOf := func(v *model.Vertex) *unstructured.Unstructured {
-		return planned.graph.nodes[v.Index].Snapshot().Decision.Live
-	}
-	selects := func(service, workload *unstructured.Unstructured) bool {
-		return object.Selects(traffic.Selector(service), object.PodLabels(workload))
-	}
-	index := planned.graph.env.Traffic
 	for _, n := range planned.nodes() {
 		d := n.Snapshot().Decision
-		var others []*model.Vertex
-		switch {
-		case d.Live == nil:
-		case object.Serves(n.ID.GroupKind()) && (d.Action == stage.Delete || n.refusedForTraffic):
-			others = slices.DeleteFunc(slices.Clone(index.Services[n.ID.Namespace]), func(service *model.Vertex) bool {
-				return !selects(liveOf(service), d.Live) && !selects(service.Desired, d.Live)
-			})
-			others = append(others, d.Successors...)
-		case n.Is(object.Service) && n.refusedForTraffic:
-			for _, workload := range planned.nodes() {
-				if workload.ID.Namespace == n.ID.Namespace && object.Serves(workload.ID.GroupKind()) && selects(d.Live, workload.Snapshot().Decision.Live) {
-					others = append(others, workload.Vertex)
-				}
+		if d.Action != stage.Delete || d.Live == nil || !object.Serves(n.ID.GroupKind()) {
+			continue
+		}
+		pods := object.PodLabels(d.Live)
+		services := slices.DeleteFunc(slices.Clone(planned.graph.env.Traffic.Services[n.ID.Namespace]), func(service *model.Vertex) bool {
+			live := planned.graph.nodes[service.Index].Snapshot().Decision.Live
+			return !object.Selects(traffic.Selector(live), pods) && !object.Selects(traffic.Selector(service.Desired), pods)
+		})
+		for _, other := range append(services, d.Successors...) {
+			pairs = append(pairs, [2]*model.Vertex{n.Vertex, other})
+		}
+	}
+	return pairs
+}
+
+// judgedTogether pairs a node that is refused for its traffic with all the workloads, Services and routes of its namespace, and
+// of its backends'. The rules on traffic judge those as a whole, so a change to any of them may be what causes the loss.
+func judgedTogether(planned *round) (pairs [][2]*model.Vertex) {
+	causes := map[string]*model.Vertex{}
+	for _, n := range planned.nodes() {
+		if !n.refusedForTraffic {
+			continue
+		}
+		causes[n.ID.Namespace] = n.Vertex
+		if traffic.IsRoute(n.ID.GroupKind()) {
+			for _, backend := range traffic.Backends(n.Snapshot().Decision.Live) {
+				causes[backend.Namespace] = n.Vertex
 			}
 		}
-		for _, other := range others {
-			pairs = append(pairs, [2]*model.Vertex{n.Vertex, other})
+	}
+	for _, n := range planned.nodes() {
+		if kind, cause := n.ID.GroupKind(), causes[n.ID.Namespace]; cause != nil && (object.Serves(kind) || kind == object.Service || traffic.IsRoute(kind)) {
+			pairs = append(pairs, [2]*model.Vertex{cause, n.Vertex})
 		}
 	}
 	return pairs
