@@ -311,7 +311,7 @@ func (e *execution) endAbandonedChanges(p *pass) {
 // inHandover tells whether a node has a handover under way, or is a live Service that a handover needs switched.
 func (r *round) inHandover(v *model.Vertex) bool {
 	candidates := []*model.Vertex{v}
-	if n := r.graph.byID[v.ID]; n != nil && n.Is(object.Service) && n.Snapshot().Decision.Live != nil {
+	if n := r.graph.byID[v.ID]; n != nil && n.Is(object.Service) && n.State != resource.Absent && n.Snapshot().Decision.Live != nil {
 		candidates = append(candidates, r.selected(v)...)
 	}
 	return slices.ContainsFunc(candidates, func(v *model.Vertex) bool {
