@@ -53,7 +53,9 @@ func (c *serviceCase) guardGates() {
 		case w.Way == Removed && w.Untested && Reaches(s.After, w.Before) && c.comesToReach(w):
 			reason = fmt.Sprintf("%s would send traffic to its pods, which have not passed their beforeSwitch hooks: first finish that release, or apply the earlier graph", id)
 		case s.Before == nil && w.Way != Unchanged && w.Untested && Reaches(s.After, w.Before) && !s.awaitsGateOf(w):
-			reason = fmt.Sprintf("%s would send traffic to the pods that have not passed their beforeSwitch hooks: add it in a later run", id)
+			reason = fmt.Sprintf("%s would send traffic to the pods that have not passed their beforeSwitch hooks: keep the gate, or leave the Service out until the release is through", id)
+			// Reconcile would otherwise create a Service that someone has deleted, as a repair.
+			c.Duties[id] = Duties{Refused: reason}
 		default:
 			continue
 		}
