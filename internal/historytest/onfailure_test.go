@@ -331,6 +331,7 @@ func TestGoingBackNeedsEveryRevisionSinceTheGoodOne(t *testing.T) {
 	s.Apply(s.settings("latest"), only)
 	s.Fail(s.failing("3"), undoing, "was not rolled back", "since revision 4")
 	s.wantSettings("3")
+	s.wantHistory("4 good, 7 failed")
 }
 
 func TestGoingBackAfterTwoFailuresKeepsARotatedPasswordAndNamesWhatItLoses(t *testing.T) {

@@ -41,6 +41,8 @@ const (
 	ConfigAnnotation = "stateengine.dev/config"
 	// DetachedLabel marks what a handover has to clean up.
 	DetachedLabel = "stateengine.dev/detached"
+	// UntestedLabel is on a detached ReplicaSet whose pods have not passed their beforeSwitch hooks.
+	UntestedLabel = "stateengine.dev/untested"
 	// BridgeLabel is on a Service while a roll has it select the old pods by their DetachedLabel.
 	BridgeLabel = "stateengine.dev/bridge"
 	// PinLabel is on a Service while an overlap has it select the pods of one ReplicaSet, by HashLabel.

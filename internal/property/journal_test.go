@@ -1,6 +1,7 @@
 package property
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -42,6 +43,17 @@ func (j *journal) quietFor() time.Duration {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return time.Since(j.last)
+}
+
+func (j *journal) cancelAtRest(ctx context.Context, cancel context.CancelFunc) {
+	for j.quietFor() < restTime {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(restTime - j.quietFor()):
+		}
+	}
+	cancel()
 }
 
 func (j *journal) event(event engine.Event) {

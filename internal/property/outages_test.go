@@ -42,8 +42,7 @@ func watchOutages(e *testkit.Env, served []string, log *journal) *outages {
 		}
 		return !slices.ContainsFunc(served, func(service string) bool { return o.total(service) == 0 }), fmt.Sprint(o.ready)
 	})
-	from := &client.ListOptions{Namespace: e.Namespace, Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}}
-	events, err := e.Client.Watch(e.T.Context(), &discoveryv1.EndpointSliceList{}, from)
+	events, err := e.Client.Watch(e.T.Context(), &discoveryv1.EndpointSliceList{}, since(e, &list))
 	e.Must(err)
 	e.T.Cleanup(events.Stop)
 	go func() {
@@ -111,4 +110,9 @@ func (o *outages) darkened() []string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(o.served), func(service string) bool { return reaches[service] && !o.dark[service] })
+}
+
+// since returns the options of a watch that begins where a list has ended.
+func since(e *testkit.Env, list client.ObjectList) *client.ListOptions {
+	return &client.ListOptions{Namespace: e.Namespace, Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}}
 }

@@ -23,7 +23,7 @@ func SampleCell(t *testing.T, row, column, columns int) {
 }
 
 // SampleRow is for a test that makes the same checks for each row of a table. In a quick run it skips
-// every other row. Which half that is differs between tests, so that those which share a table cover it together.
+// every other row, from a start that depends on the test's name.
 func SampleRow(t *testing.T, row int) {
 	t.Helper()
 	if test, _, _ := strings.Cut(t.Name(), "/"); Quick() && (row+len(test))%2 != 0 {

@@ -123,10 +123,16 @@ func (h *Handover) markChildren(ctx context.Context) error {
 		for _, child := range children {
 			owner := metav1.GetControllerOfNoCopy(child)
 			controlled, orphaned := owner != nil && owner.UID == h.From, owner == nil && h.cameFromWorkload(child)
-			if controlled || orphaned {
-				if err := h.client.Relabel(ctx, child, h.marked(child.GetLabels())); err != nil {
-					return err
-				}
+			if !controlled && !orphaned {
+				continue
+			}
+			marked := h.marked(child.GetLabels())
+			// What has the mark already is not the attempt's own: it has adopted that from an earlier workload.
+			if h.Rejected && kind == ReplicaSets && object.Label(child, object.DetachedLabel) == "" {
+				marked[object.UntestedLabel] = h.mark
+			}
+			if err := h.client.Relabel(ctx, child, marked); err != nil {
+				return err
 			}
 		}
 	}
@@ -195,7 +201,7 @@ func (h *Handover) cleanUp(ctx context.Context) (stage.Progress, error) {
 		switch {
 		case metav1.GetControllerOfNoCopy(u) != nil && object.Label(u, object.DrainingLabel) == "":
 			unmarked := u.GetLabels()
-			maps.DeleteFunc(unmarked, func(key, _ string) bool { return key == object.DetachedLabel })
+			maps.DeleteFunc(unmarked, func(key, _ string) bool { return key == object.DetachedLabel || key == object.UntestedLabel })
 			err = h.client.Relabel(ctx, u, unmarked)
 		case !object.Terminating(u):
 			err = h.client.DeleteUnchanged(ctx, u, cluster.Propagation(object.IDOf(u).GroupKind()))

@@ -52,7 +52,7 @@ func (h *Handover) prepareOverlap(ctx context.Context, body *unstructured.Unstru
 }
 
 // dropRejected deletes the ReplicaSets of attempts that did not pass their gate, since a Service that switches
-// to the next attempt would select their pods too. They are known by getting no traffic while another one does.
+// to the next attempt would select their pods too. One that gets traffic all the same stays, to be drained with the old pods.
 func (h *Handover) dropRejected(ctx context.Context) (stage.Progress, error) {
 	if !h.Rejected {
 		return stage.Progress{}, nil
@@ -61,6 +61,7 @@ func (h *Handover) dropRejected(ctx context.Context) (stage.Progress, error) {
 	if err != nil {
 		return stage.Progress{}, err
 	}
+	sets = slices.DeleteFunc(sets, func(set *unstructured.Unstructured) bool { return !IsUntested(set) })
 	podLabels := LabelsOf(sets)
 	services, err := h.client.ListWhere(ctx, Services, h.id.Namespace, func(service *unstructured.Unstructured) bool { return SelectsAny(service, podLabels) })
 	getsTraffic := func(set *unstructured.Unstructured) bool {
@@ -68,7 +69,7 @@ func (h *Handover) dropRejected(ctx context.Context) (stage.Progress, error) {
 			return object.Selects(object.ServiceSelector(service), object.PodLabels(set))
 		})
 	}
-	if err != nil || !slices.ContainsFunc(sets, getsTraffic) {
+	if err != nil {
 		return stage.Progress{}, err
 	}
 	var wait stage.Progress
@@ -81,6 +82,11 @@ func (h *Handover) dropRejected(ctx context.Context) (stage.Progress, error) {
 		}
 	}
 	return wait, nil
+}
+
+// IsUntested tells a detached ReplicaSet whose pods have not passed their gate.
+func IsUntested(set *unstructured.Unstructured) bool {
+	return object.Label(set, object.UntestedLabel) != ""
 }
 
 func sameTemplate(set, deployment *unstructured.Unstructured) bool {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"strings"
 
@@ -44,13 +43,19 @@ type Router struct {
 	Of *Handover
 }
 
-// servingHash returns the commonest pod-template-hash among a Service's ready pods, or "" if it has none.
-// After a failed attempt those are not the pods of the live Deployment.
+// noPods is the pod-template-hash to which a Service that has no pods is pinned.
+const noPods = "none"
+
+// servingHash returns the commonest pod-template-hash among a Service's ready pods, or among all its pods if none is ready.
+// After a failed attempt those are not the pods of the live Deployment. It returns "" if they are of no Deployment.
 func servingHash(ctx context.Context, r *cluster.Reader, service *unstructured.Unstructured) (best string, _ error) {
 	pods, err := Selected(ctx, r, service)
-	counts := map[string]int{}
+	if len(pods) == 0 {
+		return noPods, err
+	}
+	anyServes, counts := slices.ContainsFunc(pods, object.PodServes), map[string]int{}
 	for _, pod := range pods {
-		if hash := object.Label(pod, object.HashLabel); hash != "" && object.PodServes(pod) {
+		if hash := object.Label(pod, object.HashLabel); hash != "" && object.PodServes(pod) == anyServes {
 			if counts[hash]++; counts[hash] > counts[best] {
 				best = hash
 			}
@@ -110,11 +115,14 @@ func (r Router) Unpin(services []resource.ID) stage.Stage {
 }
 
 func (r Router) setPin(ctx context.Context, w *cluster.Writer, service *unstructured.Unstructured, hash string) error {
-	_, err := w.Edit(ctx, service, func(u *unstructured.Unstructured) {
-		object.Set(u, hash, "spec", "selector", object.HashLabel)
-		object.Set(u, r.Of.mark, "metadata", "labels", object.PinLabel)
-	})
+	_, err := w.Edit(ctx, service, func(u *unstructured.Unstructured) { SetPin(u, r.Of.mark, hash) })
 	return err
+}
+
+// SetPin has a Service select only the pods of one ReplicaSet, on behalf of the handover with that mark.
+func SetPin(service *unstructured.Unstructured, mark, hash string) {
+	object.Set(service, hash, "spec", "selector", object.HashLabel)
+	object.Set(service, mark, "metadata", "labels", object.PinLabel)
 }
 
 // routing returns a stage that does something to each of the Services that exists. name has a %s for their names.
@@ -159,38 +167,4 @@ func (r Router) Widen(selectors map[resource.ID]labels.Set, coming labels.Set) s
 		}
 		return stage.Progress{}, nil
 	})
-}
-
-// Preview makes sure of a temporary Service that reaches only the pods of the replacement,
-// on the given ports, and returns its address once the proxies have had the time to hear of it.
-func (r Router) Preview(ctx context.Context, w *cluster.Writer, replacement *unstructured.Unstructured, ports []*unstructured.Unstructured, pause Pause) (address string, _ stage.Progress, err error) {
-	selector := labels.Merge(object.PodLabels(replacement), nil)
-	if r.Of.id.GroupKind() == object.Deployment {
-		if selector[object.HashLabel], err = CurrentHash(ctx, w.Reader, replacement); err != nil {
-			return "", stage.Progress{}, err
-		}
-	}
-	preview := object.Stub(Services, r.Of.id.Namespace, "")
-	preview.SetLabels(r.Of.marked(nil))
-	object.SetServiceSelector(preview, selector)
-	var list []any
-	for _, port := range ports {
-		list = append(list, port.Object)
-	}
-	object.Set(preview, list, "spec", "ports")
-	preview.SetName("stateengine-preview-" + object.Digest(r.Of.mark, object.Fingerprint(preview)))
-	live, err := w.Get(ctx, Services, object.IDOf(preview))
-	if err == nil && live == nil {
-		live, err = w.Create(ctx, preview)
-	}
-	if err != nil {
-		return "", stage.Progress{}, fmt.Errorf("creating a Service for the beforeSwitch hooks: %w", err)
-	}
-	const message = "giving the beforeSwitch hooks an address"
-	if listed, err := Listed(ctx, w.Reader, live); err != nil || !listed {
-		return "", stage.WaitOn(Slices, message), err
-	}
-	pause.ID = object.IDOf(preview)
-	progress, err := pause.Await(ctx, w, message)
-	return net.JoinHostPort(object.String(live, "spec", "clusterIP"), fmt.Sprint(ports[0].Object["port"])), progress, err
 }

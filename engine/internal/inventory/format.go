@@ -144,7 +144,7 @@ type Handover struct {
 	Trusted string `json:"trusted,omitempty"`
 	// Gated tells that the replacement's pods have yet to pass beforeSwitch hooks.
 	Gated bool `json:"gated,omitempty"`
-	// Rejected tells that an earlier attempt has left pods that did not pass theirs.
+	// Rejected tells that the object which is being replaced is an earlier attempt, whose pods did not pass theirs.
 	Rejected bool `json:"rejected,omitempty"`
 	// Pinned tells that a Service may select the pods of just one ReplicaSet, so that a rollout would empty it.
 	Pinned bool `json:"pinned,omitempty"`

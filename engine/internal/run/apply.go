@@ -62,6 +62,10 @@ func (a *applier) applyAndUnlock(ctx context.Context, g *model.Graph) (*Result, 
 	result, err := a.apply(ctx, g)
 	if err != nil && a.undoable && ctx.Err() == nil && !aborts(err) {
 		result.Rollback, err = a.undo(ctx, g, result, err)
+		// An undoing that has become a revision has deleted the old ones itself.
+		if a.recorder != nil && a.recorder.owesTrim && (result.Rollback == nil || result.Rollback.Revision == 0) {
+			result.Warnings = append(result.Warnings, a.recorder.trim(ctx, cluster.NewWriter(a.reader, a.guard))...)
+		}
 	}
 	return result, err
 }

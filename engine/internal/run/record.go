@@ -35,6 +35,8 @@ type recorder struct {
 	digest  string
 	// postponed tells that the draft could not be stored before the run.
 	postponed bool
+	// owesTrim tells that the run has ended, and left the old revisions for its undoing.
+	owesTrim bool
 
 	// The fields below asking are set once it is done.
 	asked   bool
@@ -230,15 +232,22 @@ func (rec *recorder) end(ctx context.Context, w *cluster.Writer, r *round, outco
 		return
 	}
 	runs.End(outcome, rec.digest)
-	if outcome == inventory.Failed && rec.undoable {
-		return // The run that undoes this one reads the revisions, and then deletes those that are too many.
+	// The run that undoes this one needs the revisions.
+	if rec.owesTrim = outcome == inventory.Failed && rec.undoable; !rec.owesTrim {
+		rec.warnings = append(rec.warnings, rec.trim(ctx, w)...)
 	}
-	if surplus := draft.Surplus(rec.earlier, rec.opts.History); len(surplus) > 0 {
-		err = draft.Store.Delete(ctx, w.With(draft.Store.Effect()), func(name string) bool { return slices.Contains(surplus, name) })
+}
+
+// trim deletes the revisions that are too old.
+func (rec *recorder) trim(ctx context.Context, w *cluster.Writer) (warnings []string) {
+	store, surplus := rec.draft.Store, rec.draft.Surplus(rec.earlier, rec.opts.History)
+	if len(surplus) == 0 {
+		return nil
 	}
-	if err != nil {
-		rec.warnings = append(rec.warnings, "old revisions could not be deleted: "+err.Error())
+	if err := store.Delete(ctx, w.With(store.Effect()), func(name string) bool { return slices.Contains(surplus, name) }); err != nil {
+		return []string{"old revisions could not be deleted: " + rec.secrets.Text(err.Error())}
 	}
+	return nil
 }
 
 func plannedChanges(planned *round) (all []history.Change) {

@@ -212,7 +212,7 @@ func withRotatedKeys(stored *unstructured.Unstructured, failed *node) *unstructu
 	d, secret := failed.Snapshot().Decision, stored.DeepCopy()
 	for _, key := range desired.RotatedKeys(d.Live) {
 		// A key that neither declares is still theirs, and stays so, unless the run took it over and removed it.
-		if object.Get(secret, key...) != nil || object.Get(d.Want.Content(), key...) != nil || slices.Contains(d.RemovedKeys(), key[1]) {
+		if object.Get(secret, key...) != nil || object.Get(d.Want.Content(), key...) != nil || slices.ContainsFunc(d.RemovedKeys(), func(removed object.Pointer) bool { return slices.Equal(removed, key) }) {
 			object.Set(secret, object.String(d.Live, key...), key...)
 		}
 	}

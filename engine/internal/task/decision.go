@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -53,11 +54,11 @@ type Decision struct {
 	Successors []*model.Vertex
 
 	// removedKeys keeps the answer of RemovedKeys once After is dropped.
-	removedKeys []string
+	removedKeys []object.Pointer
 	// insteadOfRollout, if set, says why a Recreate takes the place of an ordinary rollout. It then runs the Update hooks.
 	insteadOfRollout string
 	// untested, detached, neighbours and maxReplicas are as in traffic.Workload.
-	untested    bool
+	untested    []*unstructured.Unstructured
 	detached    []*unstructured.Unstructured
 	neighbours  []labels.Set
 	maxReplicas int64
@@ -89,16 +90,11 @@ func (d *Decision) StartsRollout() bool {
 }
 
 // RemovedKeys returns the keys of a Secret that an update removes.
-func (d *Decision) RemovedKeys() (keys []string) {
+func (d *Decision) RemovedKeys() []object.Pointer {
 	if d.Action != stage.Update || d.After == nil || d.After.GetKind() != object.Secret.Kind {
 		return d.removedKeys
 	}
-	for key := range object.Strings(d.Live, "data") {
-		if object.Get(d.After, "data", key) == nil {
-			keys = append(keys, key)
-		}
-	}
-	return keys
+	return slices.DeleteFunc(dataKeys(d.Live), func(key object.Pointer) bool { return object.Get(d.After, key...) != nil })
 }
 
 // Basis digests the desired object and, if that is to be written, the live one.

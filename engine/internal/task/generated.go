@@ -77,8 +77,7 @@ func (d decider) warnOfOverwritten() {
 
 // warnOfDroppedKeys warns of an update that removes keys from a Secret in which a chart generates the passwords for data.
 func (d decider) warnOfDroppedKeys() {
-	isDropped := func(p object.Pointer) bool { return object.Get(d.After, p...) == nil }
-	if keys := keyNames(passwordKeys(d.visit, d.Live), isDropped); keys != "" {
+	if keys := keyNames(d.RemovedKeys(), isData); keys != "" && len(passwordKeys(d.visit, d.Live)) > 0 {
 		d.node.WarnOfLoss("it loses " + keys + ", which the data of its workloads may still need: save that first")
 	}
 }

@@ -44,7 +44,7 @@ func (v removalVisit) holdRoute(ctx context.Context) ([]stage.Stage, error) {
 		return nil, nil
 	}
 	scene, _, err := v.scene(ctx)
-	return v.awaitRoutes(scene.Successors(RouteOutlook(v.env, v.node.Vertex, &v.Decision))), err
+	return v.awaitRoutes(scene.RoutesSucceeding(RouteOutlook(v.env, v.node.Vertex, &v.Decision))), err
 }
 
 func (v removalVisit) holdService(ctx context.Context) (await []stage.Stage, _ error) {

@@ -170,7 +170,7 @@ func (r recreator) record() inventory.Handover {
 	record := inventory.Handover{Kind: r.Handover.Kind, From: r.Live.GetUID(), Selector: handover.SelectorOf(r.Live), Target: r.Want.Target()}
 	record.Trusted, record.Pinned = targetOf(r.Live), len(r.duties.Pin) > 0
 	if earlier := r.member.Handover; earlier != nil && earlier.Kind == resource.Overlap {
-		record.Trusted, record.Rejected = earlier.Trusted, earlier.Gated || earlier.Rejected
+		record.Trusted, record.Rejected = earlier.Trusted, r.replacing() && earlier.Gated || !r.replacing() && earlier.Rejected
 	}
 	record.Gated = record.Kind == resource.Overlap && hasGate(r.env, r.node.Vertex) && record.Trusted != record.Target
 	record.Volumes = volumesOf(r.Live)
@@ -271,7 +271,9 @@ func (r recreator) ending() (stages []stage.Stage) {
 	if len(pinned) > 0 {
 		// A Service that has a change of its own to make switches with that.
 		awaitOwnWrites := func(context.Context, *cluster.Writer) (stage.Progress, error) {
-			writing := slices.DeleteFunc(slices.Clone(r.duties.Pin), func(v *model.Vertex) bool { return !r.peers.Planned(v).Decision.Action.Writes() })
+			writing := slices.DeleteFunc(slices.Clone(r.duties.Pin), func(v *model.Vertex) bool {
+				return r.env.ByID[v.ID] != v || v.State == resource.Absent || !r.peers.Planned(v).Decision.Action.Writes()
+			})
 			return awaitNodes(r.peers, writing, "the old pods stay"), nil
 		}
 		stages = append(stages, stage.Stage{Run: awaitOwnWrites}, handover.Router{Of: h}.Repin(r.now, pinned))

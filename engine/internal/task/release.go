@@ -178,12 +178,22 @@ func (r releaser) awaitService(ctx context.Context, live *unstructured.Unstructu
 		return stage.WaitOn(handover.Pods, "the old pods stay until Service "+live.GetName()+" has other ready pods"), nil
 	case slices.ContainsFunc(successors, hasPods), node.Settings != nil && slices.ContainsFunc(r.declaredSuccessors(node, live), hasPods):
 		return stage.Hold("the old pods stay, because Service " + live.GetName() + " has no other ready pods"), nil
+	case node.Settings == nil && r.mayNotBeDeleted(object.IDOf(live)):
+		return stage.Hold("the old pods stay, because Service " + live.GetName() + " may not be deleted, and has no other ready pods"), nil
 	case node.Settings == nil && r.env.Foreseen.missed(live):
 		reason := "the old pods stay, because Service " + live.GetName() + " has come to select them since the plan, and has no other ready pods"
 		r.node.Warn(reason + ": change its selector, or apply again to let it lose them")
 		return stage.Hold(reason), nil
 	}
 	return stage.Progress{}, nil // The plan has said that the Service loses its pods.
+}
+
+// mayNotBeDeleted tells a Service whose deletion the plan has refused. The verdicts rest on its being gone.
+func (r releaser) mayNotBeDeleted(service resource.ID) bool {
+	if v := r.env.ByID[service]; v != nil && v.State == resource.Absent {
+		return r.peers.Planned(v).Err != nil
+	}
+	return r.peers.PlannedLeaving(service).Err != nil
 }
 
 // successors are the graph's other workloads that a Service selects.

@@ -34,7 +34,7 @@ func (r *routeRules) decided(ctx context.Context, v *objectVisit) error {
 		return nil
 	}
 	scene, _, err := v.scene(ctx)
-	r.predecessors, r.successors = route.Predecessors(scene.Routes), scene.Successors(route)
+	r.predecessors, r.successors = route.Predecessors(scene.Routes), scene.RoutesSucceeding(route)
 	return err
 }
 

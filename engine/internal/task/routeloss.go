@@ -75,6 +75,7 @@ func willServe(ctx context.Context, env *Env, r *cluster.Reader, peers Peers, se
 	if selector := traffic.Selector(service); len(selector) == 0 || env.Traffic.SelectsCustom(service.GetNamespace(), selector) {
 		return true, nil
 	}
+	// The index spares the commonest case a look at every node. It lacks the workloads that have left the graph and stay.
 	for _, workload := range Selected(env, peers, service) {
 		if s := peers.Planned(workload); workloadOutlook(env, s.Settings, s.Decision).WillServe(service) {
 			return true, nil

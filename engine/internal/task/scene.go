@@ -178,13 +178,16 @@ func RouteOutlook(env *Env, v *model.Vertex, d *Decision) traffic.Route {
 	return route
 }
 
-// findDetached notes what an unfinished handover has left that still has ready pods.
+// findDetached notes what an unfinished handover has left that still has ready pods, and what has not passed its gate.
 func (v *visit) findDetached(ctx context.Context) error {
 	if v.member.Handover == nil {
 		return nil
 	}
-	v.untested = v.member.Handover.Gated && v.Live != nil && v.Live.GetUID() != v.member.Handover.From
 	detached, err := v.handover(*v.member.Handover).Detached(ctx)
+	v.untested = slices.DeleteFunc(slices.Clone(detached), func(u *unstructured.Unstructured) bool { return !handover.IsUntested(u) })
+	if v.member.Handover.Gated && v.Live != nil && v.Live.GetUID() != v.member.Handover.From {
+		v.untested = append(v.untested, v.Live)
+	}
 	v.detached = slices.DeleteFunc(detached, func(u *unstructured.Unstructured) bool {
 		return !object.HasReadyPods(u) || metav1.GetControllerOfNoCopy(u) != nil && v.Live != nil
 	})

@@ -27,6 +27,8 @@ type serviceRules struct {
 	early bool
 	// routes have to leave the Service before a write takes something from it.
 	routes []*model.Vertex
+	// untested have pods that have not passed their gate, and that a missing Service would reach.
+	untested []traffic.Workload
 }
 
 // leftAlone keeps the pin of an unfinished overlap, which that workload's node moves and removes.
@@ -52,7 +54,13 @@ func pinnedTo(v *objectVisit) *model.Vertex {
 	return nil
 }
 
-func (r *serviceRules) decided(ctx context.Context, v *objectVisit) error {
+func (r *serviceRules) decided(ctx context.Context, v *objectVisit) (err error) {
+	if v.Action == stage.Create {
+		if r.untested, err = (switcher{v}).findUntested(ctx); len(r.untested) == 1 {
+			switcher{v}.restorePin(r.untested[0])
+		}
+		return err
+	}
 	service := serviceOutlook(v.env, Snapshot{Settings: &v.node.Settings, Decision: &v.Decision})
 	if service.BreaksRoutes() && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0 {
 		scene, _, err := v.scene(ctx)
@@ -72,7 +80,7 @@ func (r *serviceRules) decided(ctx context.Context, v *objectVisit) error {
 func (r *serviceRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []stage.Stage {
 	hookStages = slices.Concat(v.awaitRoutes(r.routes), hookStages, []stage.Stage{stage.Do(func() { v.node.Publish(func(s *Snapshot) { s.HooksPassed = true }) })})
 	if v.Live == nil {
-		return append(switcher{v}.awaitGates(), hookStages...)
+		return append(switcher{v}.awaitGates(r.untested), hookStages...)
 	}
 	losesPin := object.Label(v.Live, object.PinLabel) != object.Label(v.Body, object.PinLabel)
 	if !losesPin && !traffic.ChangesSelector(v.Body, v.Live) && !traffic.ChangesPorts(v.Body, v.Live) {

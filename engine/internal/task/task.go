@@ -97,7 +97,7 @@ type Env struct {
 	// NamespaceMissing tells that the Namespace for the inventory has yet to be created.
 	NamespaceMissing bool
 
-	// overlapping are the members that were in a handover when that was first asked.
+	// overlapping is what handovers returns.
 	overlapping     []inventory.Member
 	findOverlapping sync.Once
 }
@@ -221,4 +221,12 @@ func (t bystander) Plan(ctx context.Context, r *cluster.Reader, _ Peers) (Decisi
 	serving := seen.Object != nil && object.Judge(seen.Object, object.Context{}).Status == object.Ready
 	t.node.Publish(func(s *Snapshot) { s.Live, s.Serving = seen.Object, serving })
 	return d, nil, nil
+}
+
+// handovers returns the members that were in a handover when that was first asked.
+func (e *Env) handovers() []inventory.Member {
+	e.findOverlapping.Do(func() {
+		e.overlapping = e.Inventory.Matching(func(m inventory.Member) bool { return m.Handover != nil })
+	})
+	return e.overlapping
 }

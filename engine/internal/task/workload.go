@@ -127,11 +127,8 @@ func (v *objectVisit) spareDetached() []stage.Stage {
 	if !v.node.Is(object.Deployment) || v.Action == stage.Update {
 		return nil
 	}
-	v.env.findOverlapping.Do(func() {
-		v.env.overlapping = v.env.Inventory.Matching(func(m inventory.Member) bool { return m.Handover != nil })
-	})
 	var marks []string
-	for _, m := range v.env.overlapping {
+	for _, m := range v.env.handovers() {
 		// A workload that the graph still has is not being succeeded, and looks after its own.
 		node := v.env.ByID[m.ID]
 		if m.Namespace == v.node.ID.Namespace && (node == nil || node.State == resource.Absent || node.When != nil) && m.ID != v.node.ID {

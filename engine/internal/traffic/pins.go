@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/stateengine/stateengine/hooks"
 	"github.com/stateengine/stateengine/internal/object"
 )
 
@@ -24,9 +23,8 @@ func (c *serviceCase) pin(w Workload) {
 	if !swaps && (w.Way != Overlap || !gates && !mixesPorts) {
 		return
 	}
-	alone := len(c.old) == 1 && len(c.coming) <= 1
 	switch {
-	case w.Way == Overlap && alone && s.Writable && w.ID.GroupKind() == object.Deployment:
+	case c.mayPin(w):
 		c.assign(w, func(d *Duties) { d.Pin = append(d.Pin, s.Vertex) })
 	case swaps && !gates:
 		c.verdict(Downtime, s.Vertex, fmt.Sprintf("%s may have no endpoint for a moment, as it moves to a port of another name: keep the port's name", s.id()))
@@ -42,20 +40,33 @@ func (c *serviceCase) pin(w Workload) {
 	}
 }
 
+// mayPin tells whether a pin can keep the Service on the pods that it has, if any, without keeping it from another workload that it is to reach.
+func (c *serviceCase) mayPin(w Workload) bool {
+	isPinnable := func(old Workload) bool {
+		return old.ID.GroupKind() == object.Deployment && (old.ID == w.ID || old.Way == Removed)
+	}
+	return w.Way == Overlap && c.service.Writable && isPinnable(w) && len(c.coming) <= 1 && (len(c.old) == 0 || len(c.old) == 1 && isPinnable(c.old[0]))
+}
+
+// pinIdle is pin for the workloads that have no ready pods in the Service. Their new pods would get its traffic all the same.
+func (c *serviceCase) pinIdle() {
+	for _, w := range c.near {
+		if !c.service.serves(w) && (c.service.marked(w, object.PinLabel) || w.Gated && w.Way == Overlap && !c.service.Unknown && Reaches(c.service.Before, w.After)) {
+			c.pin(w)
+		}
+	}
+}
+
 // guardGates refuses the runs in which no pin can keep the Service from pods that have not passed their gate.
 func (c *serviceCase) guardGates() {
 	s, id := c.service, c.service.id()
 	for _, w := range c.near {
 		var reason string
 		switch {
-		case (s.After == nil || s.Recreated) && s.serves(w) && w.Way == Overlap && w.Gated && !s.marked(w, object.PinLabel) && Reaches(s.Before, w.After):
+		case (s.After == nil || s.Recreated) && w.Way == Overlap && w.Gated && !s.marked(w, object.PinLabel) && Reaches(s.Before, w.After):
 			reason = fmt.Sprintf("%s would send traffic to the new pods before the beforeSwitch hooks have passed: delete or recreate it in a run of its own", id)
-		case w.Way == Removed && w.Untested && Reaches(s.After, w.Before) && c.comesToReach(w):
+		case w.Way == Removed && w.hasUntestedFor(s.After) && c.opensTo(w):
 			reason = fmt.Sprintf("%s would send traffic to its pods, which have not passed their beforeSwitch hooks: first finish that release, or apply the earlier graph", id)
-		case s.Before == nil && w.Way != Unchanged && w.Untested && Reaches(s.After, w.Before) && !s.awaitsGateOf(w):
-			reason = fmt.Sprintf("%s would send traffic to the pods that have not passed their beforeSwitch hooks: keep the gate, or leave the Service out until the release is through", id)
-			// Reconcile would otherwise create a Service that someone has deleted, as a repair.
-			c.Duties[id] = Duties{Refused: reason}
 		default:
 			continue
 		}
@@ -63,17 +74,12 @@ func (c *serviceCase) guardGates() {
 	}
 }
 
-// awaitsGateOf tells whether a new Service is created only once a workload's new pods have passed their gate.
-func (s Service) awaitsGateOf(w Workload) bool {
-	return len(w.Hooks[hooks.BeforeSwitch]) > 0 && (w.Unknown || object.Selects(Selector(s.After), w.Declared))
-}
-
-// comesToReach tells whether it is this run that opens the Service to the pods of a workload which it removes:
+// opensTo tells whether it is this run that opens the Service to the untested pods of a workload which it removes:
 // the Service is new, gets another selector or loses its pin, or the workload has a successor behind it.
-func (c *serviceCase) comesToReach(w Workload) bool {
+func (c *serviceCase) opensTo(w Workload) bool {
 	s := c.service
 	hasSuccessor := slices.ContainsFunc(c.near, func(other Workload) bool { return other.ID != w.ID && Reaches(s.After, other.After) })
-	return s.Writable && (!Reaches(s.Before, w.Before) || s.marked(w, object.PinLabel)) || hasSuccessor && s.serves(w)
+	return s.Writable && (!w.hasUntestedFor(s.Before) || s.marked(w, object.PinLabel)) || hasSuccessor && s.serves(w)
 }
 
 // swapsSlices tells whether the Service moves to a port of another name while it selects old and new pods, both before and after.

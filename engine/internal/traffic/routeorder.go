@@ -64,9 +64,9 @@ func (r Route) Predecessors(among []Route) (olds []*unstructured.Unstructured) {
 	return olds
 }
 
-// Successors returns the routes that have to be through before a route gives up its hosts.
+// RoutesSucceeding returns the routes that have to be through before a route gives up its hosts.
 // It leaves out any that gives up a host too, or that may otherwise be waiting for the route.
-func (s Scene) Successors(old Route) (routes []*model.Vertex) {
+func (s Scene) RoutesSucceeding(old Route) (routes []*model.Vertex) {
 	if !old.GivesUpHost() {
 		return nil
 	}
@@ -95,7 +95,7 @@ func (s Scene) RoutesLeaving(service resource.ID) (routes []*model.Vertex) {
 		if route.After != nil && s.mayAwait(route, nil) {
 			routes = append(routes, route.Vertex)
 		}
-		routes = append(routes, s.Successors(route)...)
+		routes = append(routes, s.RoutesSucceeding(route)...)
 	}
 	return routes
 }

@@ -49,7 +49,7 @@ func (c *serviceCase) judgeRoutes() {
 	stopsFirst := !slices.ContainsFunc(c.old, func(w Workload) bool { return !w.First })
 	goesEarly := s.Vertex != nil && (s.State == resource.Absent || s.BreaksRoutes()) || !keepsPods || stopsFirst
 	// No workload looks after a Service that is deleted.
-	isStranded := s.After == nil && !slices.ContainsFunc(c.old, func(w Workload) bool { return !w.needsChangeOf(s.Before) })
+	isStranded := s.After == nil && !slices.ContainsFunc(c.old, func(w Workload) bool { return !w.strands(s.Before) })
 	if len(c.old) == 0 || !goesEarly && !isStranded {
 		return
 	}
@@ -75,8 +75,8 @@ func (c *serviceCase) judgeRoutes() {
 	}
 }
 
-// needsChangeOf tells whether a Service that does not follow the workload would lose its old pods, or send traffic to a port that its new ones lack.
-func (w Workload) needsChangeOf(service *unstructured.Unstructured) bool {
+// strands tells whether a Service that does not follow the workload would lose its old pods, or send traffic to a port that its new ones lack.
+func (w Workload) strands(service *unstructured.Unstructured) bool {
 	if w.Way == Unchanged || w.Way == Removed || w.Unknown || w.replicas() == 0 {
 		return false
 	}

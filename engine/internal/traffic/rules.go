@@ -25,6 +25,7 @@ type serviceCase struct {
 func (s Scene) assess(service Service, a Assessment) {
 	c := &serviceCase{Scene: s, Assessment: a, service: service, near: s.around(service)}
 	if c.guardGates(); service.Before == nil {
+		c.pinIdle()
 		return
 	}
 	if service.changes() {
@@ -35,15 +36,22 @@ func (s Scene) assess(service Service, a Assessment) {
 		c.verdict(Downtime, service.Vertex, reason)
 	}
 	c.judgeRoutes()
-	if service.After == nil || service.Recreated || len(c.old) == 0 {
+	if service.After == nil || service.Recreated {
 		for _, w := range c.old {
 			if w.First {
 				c.verdict(Downtime, w.Vertex, w.stopsFirst())
+			}
+			// The deletion may yet be refused, and the Service must not be left pinned to pods that are gone.
+			if service.marked(w, object.PinLabel) && Reaches(service.Before, w.After) && !w.strands(service.Before) {
+				c.pin(w)
 			}
 		}
 		return
 	}
 	c.findComing()
+	if c.pinIdle(); len(c.old) == 0 {
+		return
+	}
 	if len(Selector(c.service.After)) == 0 && !service.Unknown {
 		if service.changes() {
 			c.warn(service.ID, "without a selector its endpoints no longer follow any pods, so something else has to keep them up to date")
@@ -84,7 +92,7 @@ func (c *serviceCase) findComing() {
 	want := Selector(s.After)
 	for _, w := range c.near {
 		lags := w.After != nil && !w.Unknown && object.Selects(want, w.Declared) && !object.Selects(want, object.PodLabels(w.After))
-		if lags && ChangesSelector(s.After, s.Before) {
+		if lags && len(c.old) > 0 && ChangesSelector(s.After, s.Before) {
 			c.warn(s.ID, "it is not switched, because this run gives %s no pods for the new selector", w.Label())
 			s.After = s.Before
 			break

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,8 +50,8 @@ type Workload struct {
 	Mark string
 	// Gated tells that beforeSwitch hooks have to pass before its new pods get traffic.
 	Gated bool
-	// Untested tells that the pods of Before are such new pods, from an earlier run.
-	Untested bool
+	// Untested are Before and the detached ReplicaSets, as far as they have such new pods from an earlier run.
+	Untested []*unstructured.Unstructured
 	// Absent tells a removal among the graph's own nodes, and First one that comes before its successor is written.
 	Absent, First bool
 	// Kept tells that it has left the graph, and stays in the cluster all the same.
@@ -227,7 +228,7 @@ func (s Scene) Assess() Assessment {
 		}
 	}
 	for _, service := range s.Services {
-		if service.changes() || slices.ContainsFunc(s.around(service), func(w Workload) bool { return w.changes() && service.serves(w) }) {
+		if service.changes() || slices.ContainsFunc(s.around(service), func(w Workload) bool { return w.changes() && service.concerns(w) }) {
 			s.assess(service, a)
 		}
 	}
@@ -242,6 +243,11 @@ func (s Scene) warnOfSharing(kept Workload, a Assessment) {
 			a.warn(kept.ID, "its pods go on getting a share of the traffic of %s: scale it to 0 to end that", service.id())
 		}
 	}
+}
+
+// WithUntestedFor returns the workloads that have pods which have not passed their gate, and which a Service would reach without a pin.
+func (s Scene) WithUntestedFor(service *unstructured.Unstructured) []Workload {
+	return slices.DeleteFunc(s.around(Service{Before: service}), func(w Workload) bool { return !w.hasUntestedFor(service) })
 }
 
 // Idle returns the Services that send traffic to no workload now, which includes those that do not exist yet.
@@ -259,7 +265,7 @@ func (s Scene) DutiesOf(w Workload) Duties {
 	s.newer = &w
 	a := newAssessment()
 	for _, service := range s.ServicesAround(w.allLabels()...) {
-		if service.serves(w) || Reaches(service.After, w.After) {
+		if service.concerns(w) || Reaches(service.After, w.After) {
 			s.assess(service, a)
 		}
 	}
@@ -354,6 +360,11 @@ func (w Workload) WillServe(service *unstructured.Unstructured) bool {
 	return w.replicas() > 0 && (w.Unknown || Reaches(service, w.After))
 }
 
+// hasUntestedFor tells whether a Service that is not pinned would reach pods of the workload which have not passed their gate.
+func (w Workload) hasUntestedFor(service *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(w.Untested, func(u *unstructured.Unstructured) bool { return Reaches(service, u) })
+}
+
 // replicas is how many pods the workload will have. A DaemonSet's number is only in its status.
 func (w Workload) replicas() int64 {
 	switch {
@@ -378,13 +389,18 @@ func (s Service) id() resource.ID {
 
 func (s Service) changes() bool { return s.Before != s.After }
 
-// marked tells whether a workload's handover has put a label on the Service.
+// marked tells whether a workload's handover has put a label on the Service, or the Service is created with that.
 func (s Service) marked(w Workload, label string) bool {
-	return w.Mark != "" && object.Label(s.Before, label) == w.Mark
+	return w.Mark != "" && object.Label(cmp.Or(s.Before, s.After), label) == w.Mark
 }
 
 func (s Service) servesDetached(w Workload) bool {
 	return slices.ContainsFunc(w.Detached, func(u *unstructured.Unstructured) bool { return Reaches(s.Before, u) })
+}
+
+// concerns tells whether the Service sends traffic to a workload, or has to be kept from its new pods.
+func (s Service) concerns(w Workload) bool {
+	return s.serves(w) || w.Gated && Reaches(s.Before, w.After)
 }
 
 // serves tells whether the Service now sends traffic to a workload's pods.

@@ -1,0 +1,224 @@
+package property
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/hooks"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
+	"github.com/stateengine/stateengine/internal/testkit"
+)
+
+const versionsPerSeed = 6
+
+// Each version is applied on top of whatever the one before has left: a failed gate, pods that never get ready, or a refusal.
+func TestASeriesOfReleasesLosesNoTrafficAndSendsNoneToRejectedPods(t *testing.T) {
+	forEachSeed(t, func(e *testkit.Env, random dice) {
+		s := &series{Env: e, log: newJournal(e.T), reaches: watchReaches(e), reconciles: !random.oneIn(3), rejected: map[string]bool{}}
+		drain := pick(random, 0, 30*time.Millisecond, 200*time.Millisecond)
+		s.opts = engine.Options{NoDowntime: random.oneIn(2), Drain: &drain, Timeout: time.Minute, OnEvent: s.log.event}
+		s.log.add("Reconcile: %t, NoDowntime: %t, drain %s", s.reconciles, s.opts.NoDowntime, drain)
+
+		versions := []version{drawVersion(random)}
+		s.finish(versions[0])
+		for range versionsPerSeed {
+			if random.oneIn(5) {
+				s.lose(testkit.Service(pick(random, seriesServices...), nil))
+			}
+			versions = append(versions, drawNext(random, versions))
+			if s.release(versions[len(versions)-1]); e.T.Failed() {
+				return
+			}
+		}
+		s.opts.NoDowntime = false
+		s.finish(s.corrected(versions[len(versions)-1]))
+	})
+}
+
+type series struct {
+	*testkit.Env
+	log        *journal
+	reaches    *reaches
+	opts       engine.Options
+	reconciles bool
+	// admitted are the images that a graph has declared with no gate in their way.
+	admitted []string
+
+	mu sync.Mutex
+	// rejected are the images that have failed the gate.
+	rejected map[string]bool
+}
+
+// Run is the gate.
+func (s *series) Run(_ context.Context, call hooks.Call) (hooks.Result, error) {
+	u, err := object.From(call.Desired)
+	if err != nil {
+		return hooks.Result{}, err
+	}
+	image := object.String(object.Containers(object.Template(u))[0], "image")
+	if !strings.HasSuffix(image, rejectedSuffix) {
+		return hooks.Result{}, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rejected[image] = true
+	return hooks.Result{}, errors.New("the gate rejects " + image)
+}
+
+// lose deletes an object behind the engine's back.
+func (s *series) lose(obj client.Object) {
+	if live := s.Live(obj); live != nil {
+		s.log.add("SOMEONE DELETES %s", object.IDOf(live))
+		s.Must(s.Client.Delete(s.T.Context(), live))
+	}
+}
+
+// release runs a version for as long as the engine has anything to do, and checks what became of the traffic meanwhile.
+func (s *series) release(v version) (done bool, err error) {
+	s.log.add("VERSION %+v", v)
+	earlier := s.reaches.replay()
+	before, g, eng := earlier[len(earlier)-1], v.graph(s.Env, s), s.Engine(s.opts, s.log.wrap)
+	plan, err := eng.Plan(s.T.Context(), g)
+	if plan == nil {
+		s.T.Fatal(err)
+	}
+	s.log.plan(plan)
+	// A gate does not run for a Deployment of a new name.
+	if !v.gated || testkit.ChangeOf(s.T, plan, "Deployment", v.name).Action == engine.Create {
+		s.admitted = append(s.admitted, v.image)
+	}
+	if s.reconciles {
+		done, err = s.reconcile(eng, g)
+	} else {
+		done, err = s.apply(eng, g, v)
+	}
+	s.log.add("done: %t, with the error %v", done, err)
+
+	during := slices.CompactFunc(s.reaches.replay(), func(a, b reach) bool { return maps.EqualFunc(a, b, slices.Equal) })
+	s.log.add("the traffic went from %v through %v", before, during)
+	for name := range before {
+		isExcused := !s.opts.NoDowntime && saysDowntime(plan, name)
+		if !isExcused && slices.ContainsFunc(during, func(state reach) bool { return len(state[name]) == 0 }) {
+			s.T.Errorf("%s was left with no ready endpoint, and no plan allowed that", name)
+		}
+	}
+	s.wantNoTrafficForRejected(slices.Concat(earlier, during))
+	return done, err
+}
+
+func saysDowntime(plan *engine.Plan, name string) bool {
+	if name != routeName {
+		return testkit.SaysDowntime(plan, name)
+	}
+	// If a route stays as it is, the verdict may be on its Service or on the workload.
+	return slices.ContainsFunc(plan.Changes, func(c engine.Change) bool {
+		if c.Object.Name != routeName {
+			return false
+		}
+		return c.Traffic != nil && c.Traffic.Verdict == engine.Downtime || slices.ContainsFunc(seriesServices, func(service string) bool {
+			return c.Action == engine.None && testkit.SaysDowntime(plan, service)
+		})
+	})
+}
+
+func (s *series) wantNoTrafficForRejected(states []reach) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for image := range s.rejected {
+		for _, service := range seriesServices {
+			if !slices.Contains(s.admitted, image) && slices.ContainsFunc(states, func(state reach) bool { return slices.Contains(state[service], image) }) {
+				s.T.Errorf("%s sent traffic to %s, which has failed its gate", service, image)
+			}
+		}
+	}
+}
+
+func (s *series) apply(eng *engine.Engine, g *graph.Graph, v version) (done bool, err error) {
+	ctx, cancel := context.WithCancel(s.T.Context())
+	defer cancel()
+	s.log.add("apply")
+	if strings.HasSuffix(v.image, unreadySuffix) {
+		go s.log.cancelAtRest(ctx, cancel)
+	}
+	result, err := eng.Apply(ctx, g)
+	return result.Done, err
+}
+
+// reconcile makes passes until one is done, or until they have long written nothing and no pod is on its way.
+func (s *series) reconcile(eng *engine.Engine, g *graph.Graph) (done bool, err error) {
+	wrote := time.Now()
+	sandboxtest.Eventually(s.T, "the passes come to rest", func() (bool, string) {
+		s.Requests.Reset()
+		var result *engine.Result
+		result, err = eng.Reconcile(s.T.Context(), g)
+		writes := slices.DeleteFunc(s.Requests.Writes(), func(r testkit.Request) bool { return strings.Contains(r.Path, "/configmaps") })
+		if done = result.Done; len(writes) > 0 || s.hasPodOnItsWay() {
+			wrote = time.Now()
+		}
+		return done || time.Since(wrote) > restTime && s.mayRest(result, err), fmt.Sprint(writes, result.Nodes)
+	})
+	return done, err
+}
+
+// mayRest tells a pass that has a reason not to be done.
+func (s *series) mayRest(result *engine.Result, err error) bool {
+	isWaiting := func(n engine.NodeResult) bool { return n.Phase == engine.Waiting }
+	return err != nil || !slices.ContainsFunc(result.Nodes, isWaiting) || slices.ContainsFunc(s.pods(), isUnready)
+}
+
+func isUnready(pod corev1.Pod) bool {
+	return strings.HasSuffix(pod.Spec.Containers[0].Image, unreadySuffix)
+}
+
+func (s *series) pods() []corev1.Pod {
+	var list corev1.PodList
+	s.Must(s.Client.List(s.T.Context(), &list, client.InNamespace(s.Namespace)))
+	return list.Items
+}
+
+func (s *series) hasPodOnItsWay() bool {
+	return slices.ContainsFunc(s.pods(), func(pod corev1.Pod) bool {
+		isReady := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+		return pod.DeletionTimestamp != nil || !isReady && !isUnready(pod)
+	})
+}
+
+// corrected returns a version with a good image that has no reason to be refused: it deletes no Service, and no Deployment that has failed its gate.
+func (s *series) corrected(v version) version {
+	v.image, v.gated, v.services = "app:last", true, seriesServices
+	for _, name := range seriesDeployments {
+		if live := s.Live(testkit.Deployment(name, nil, "", 0)); live != nil && s.rejected[object.String(object.Containers(object.Template(live))[0], "image")] {
+			v.name = name
+		}
+	}
+	return v
+}
+
+// finish releases a version that nothing should keep from becoming all that there is.
+func (s *series) finish(v version) {
+	if done, err := s.release(v); !done || err != nil {
+		s.T.Fatalf("a good version was not finished: %v", err)
+	}
+	s.WantNothingDetached()
+	states := s.reaches.replay()
+	for _, service := range v.services {
+		if images := states[len(states)-1][service]; !slices.Contains(images, v.image) || slices.ContainsFunc(images, func(image string) bool { return image != v.image }) {
+			s.T.Errorf("%s reaches %v, want only %s", service, images, v.image)
+		}
+	}
+}
