@@ -62,11 +62,16 @@ func (j *journal) event(event engine.Event) {
 	}
 }
 
-// wrap logs the writes other than those to the lock and the inventory.
+// isOfTheGraph tells a write other than those to the lock and the inventory.
+func isOfTheGraph(request testkit.Request) bool {
+	return request.Write && !strings.Contains(request.Path, "/leases") && !strings.Contains(request.Path, "/configmaps")
+}
+
+// wrap logs those writes.
 func (j *journal) wrap(next http.RoundTripper) http.RoundTripper {
 	return testkit.Transport(func(r *http.Request) (*http.Response, error) {
 		request := testkit.RequestOf(r)
-		if request.Write && !strings.Contains(request.Path, "/leases") && !strings.Contains(request.Path, "/configmaps") {
+		if isOfTheGraph(request) {
 			_, inNamespace, _ := strings.Cut(request.Path, "/namespaces/")
 			_, path, _ := strings.Cut(inNamespace, "/")
 			j.add("  %s %s", request.Method, path)

@@ -24,6 +24,9 @@ import (
 // reach has, by the name of a Service or an Ingress, the images of the ready pods that get its traffic.
 type reach map[string][]string
 
+// wrongPort stands in for the image of a pod that gets traffic on a port which it does not have.
+const wrongPort = "(wrong port)"
+
 // reaches follows the pods, EndpointSlices and Ingresses of a namespace from its beginning.
 type reaches struct {
 	e *testkit.Env
@@ -34,9 +37,9 @@ type reaches struct {
 	seen   map[string]bool
 
 	// The other fields are the namespace as of the last replayed event.
-	images   map[string]string
-	slices   map[string]*discoveryv1.EndpointSlice
-	backends map[string]string
+	containers map[string]corev1.Container
+	slices     map[string]*discoveryv1.EndpointSlice
+	backends   map[string]string
 }
 
 func followedLists() []client.ObjectList {
@@ -44,7 +47,7 @@ func followedLists() []client.ObjectList {
 }
 
 func watchReaches(e *testkit.Env) *reaches {
-	r := &reaches{e: e, seen: map[string]bool{}, images: map[string]string{}, slices: map[string]*discoveryv1.EndpointSlice{}, backends: map[string]string{}}
+	r := &reaches{e: e, seen: map[string]bool{}, containers: map[string]corev1.Container{}, slices: map[string]*discoveryv1.EndpointSlice{}, backends: map[string]string{}}
 	for _, list := range followedLists() {
 		e.Must(e.Client.List(e.T.Context(), list, client.InNamespace(e.Namespace)))
 		events, err := e.Client.Watch(e.T.Context(), list, since(e, list))
@@ -110,7 +113,7 @@ func (r *reaches) hasCaughtUp() bool {
 func (r *reaches) note(event watch.Event) {
 	switch obj := event.Object.(type) {
 	case *corev1.Pod:
-		r.images[obj.Name] = obj.Spec.Containers[0].Image
+		r.containers[obj.Name] = obj.Spec.Containers[0]
 	case *networkingv1.Ingress:
 		r.backends[obj.Name] = obj.Spec.DefaultBackend.Service.Name
 	case *discoveryv1.EndpointSlice:
@@ -124,8 +127,8 @@ func (r *reaches) state() reach {
 	state := reach{}
 	for _, slice := range r.slices {
 		for _, endpoint := range slice.Endpoints {
-			if *endpoint.Conditions.Ready {
-				state.add(slice.Labels[discoveryv1.LabelServiceName], r.images[endpoint.TargetRef.Name])
+			if container := r.containers[endpoint.TargetRef.Name]; *endpoint.Conditions.Ready && len(container.Ports) > 0 {
+				state.add(slice.Labels[discoveryv1.LabelServiceName], container.Image, container.Ports[0].ContainerPort == *slice.Ports[0].Port)
 			}
 		}
 	}
@@ -142,15 +145,25 @@ func (r *reaches) selected() reach {
 	state, pods := reach{}, r.e.List("v1", "Pod")
 	for _, service := range r.e.List("v1", "Service") {
 		for _, pod := range pods {
+			container, port := object.Containers(&pod)[0], object.Items(&service, "spec", "ports")[0]
+			hasPort := object.String(port, "targetPort") != "" || object.Int(port, "targetPort") == object.Int(object.Items(container, "ports")[0], "containerPort")
 			if object.Label(&service, object.DetachedLabel) == "" && object.PodServes(&pod) && object.Selects(object.ServiceSelector(&service), pod.GetLabels()) {
-				state.add(service.GetName(), object.String(object.Containers(&pod)[0], "image"))
+				state.add(service.GetName(), object.String(container, "image"), hasPort)
 			}
 		}
 	}
 	return state
 }
 
-func (r reach) add(service, image string) {
+// fails tells whether a connection to a Service or an Ingress may fail.
+func (r reach) fails(name string) bool {
+	return len(r[name]) == 0 || slices.Contains(r[name], wrongPort)
+}
+
+func (r reach) add(service, image string, hasPort bool) {
+	if !hasPort {
+		image = wrongPort
+	}
 	r[service] = append(r[service], image)
 	slices.Sort(r[service])
 }

@@ -3,10 +3,12 @@ package property
 import (
 	"fmt"
 	"slices"
+	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stateengine/stateengine/graph"
@@ -15,15 +17,20 @@ import (
 	"github.com/stateengine/stateengine/resource"
 )
 
-// version is one graph of a series: a Deployment, the Services that select it, and maybe an Ingress.
+// version is one graph of a series: a workload, the Services that select it, and maybe an Ingress.
 type version struct {
 	name, app, image string
+	kind, strategy   string
 	gated            bool
-	replicas         int32
-	services         []string
+	replicas, port   int32
+	// namedPort has the Services lead to the container's port by its name.
+	namedPort bool
+	services  []string
+	// order is "services first" or "workload first" if there are edges between those.
+	order string
 	// backend is the Service to which the Ingress leads, or "" if there is no Ingress.
 	backend string
-	// namesTheOld gives the state absent to the Deployments and Services that the version lacks, which are otherwise pruned.
+	// namesTheOld gives the state absent to the workloads and Services that the version lacks, which are otherwise pruned.
 	namesTheOld bool
 }
 
@@ -39,7 +46,10 @@ const (
 )
 
 func drawVersion(random dice) version {
-	v := version{name: "web", app: "a", image: "app:0", gated: !random.oneIn(4), replicas: 1, services: seriesServices[:pick(random, 1, 1, 2)]}
+	v := version{
+		name: "web", app: "a", image: "app:0", kind: "Deployment", strategy: "default", gated: !random.oneIn(4), replicas: 1, port: 8080,
+		namedPort: random.oneIn(2), services: seriesServices[:pick(random, 1, 1, 2)], order: pick(random, "", "", "services first", "workload first"),
+	}
 	if random.oneIn(2) {
 		v.backend = v.services[0]
 	}
@@ -64,6 +74,12 @@ func drawNext(random dice, earlier []version) version {
 	if random.oneIn(6) {
 		v.gated = !v.gated
 	}
+	if random.oneIn(6) {
+		v.kind, v.strategy = pick(random, "Deployment", "Deployment", "Deployment", "StatefulSet"), pick(random, "default", "default", "no-surge", "recreate")
+	}
+	if random.oneIn(6) {
+		v.port++
+	}
 	if random.oneIn(8) {
 		v.replicas = 3 - v.replicas
 	}
@@ -73,34 +89,51 @@ func drawNext(random dice, earlier []version) version {
 	if v.backend != "" && (!slices.Contains(v.services, v.backend) || random.oneIn(4)) {
 		v.backend = pick(random, v.services...)
 	}
+	// The engine leaves it to a person to delete a pod of a StatefulSet's first revision that runs and is not ready.
+	if strings.HasSuffix(v.image, unreadySuffix) {
+		v.kind = "Deployment"
+	}
 	v.namesTheOld = random.oneIn(3)
 	return v
 }
 
-func (v version) deployment() *appsv1.Deployment {
-	made := testkit.Deployment(v.name, testkit.Labels{"app": v.app}, v.image, v.replicas)
-	// The start-up is long enough for a busy EndpointSlice controller to see a gap.
-	made.Spec.Template.Annotations = map[string]string{"sandbox.stateengine.dev/delay": "250ms"}
+func (v version) workload() client.Object {
+	return workload{
+		settings: settings{name: v.name}, kind: v.kind, strategy: v.strategy, replicas: v.replicas,
+		app: v.app, tier: "web", version: "1", image: v.image, portName: "http", port: v.port,
+	}.object()
+}
+
+func (v version) service(name string) *corev1.Service {
+	made := testkit.Service(name, testkit.Labels{"app": v.app})
+	if made.Spec.Ports[0].TargetPort = intstr.FromInt32(v.port); v.namedPort {
+		made.Spec.Ports[0].TargetPort = intstr.FromString("http")
+	}
 	return made
 }
 
 func (v version) graph(e *testkit.Env, gate hooks.Hook) *graph.Graph {
 	g := e.Graph()
-	node := g.Add(v.deployment(), graph.State(resource.RecreateAware))
-	if v.gated {
-		node.With(graph.RecreateOnChange(), graph.On(hooks.BeforeSwitch, gate))
+	pods := g.Add(v.workload(), graph.State(resource.RecreateAware))
+	if v.gated && v.kind == "Deployment" {
+		pods.With(graph.RecreateOnChange(), graph.On(hooks.BeforeSwitch, gate))
 	}
 	var lacks []client.Object
-	for _, name := range seriesDeployments {
-		if name != v.name {
-			lacks = append(lacks, testkit.Deployment(name, nil, "", 0))
+	for _, other := range []version{{name: "web", kind: "Deployment"}, {name: "shop", kind: "Deployment"}, {name: "web", kind: "StatefulSet"}, {name: "shop", kind: "StatefulSet"}} {
+		if other.name != v.name || other.kind != v.kind {
+			lacks = append(lacks, other.workload())
 		}
 	}
 	for _, name := range seriesServices {
-		if slices.Contains(v.services, name) {
-			g.Add(testkit.Service(name, testkit.Labels{"app": v.app}))
-		} else {
-			lacks = append(lacks, testkit.Service(name, nil))
+		switch {
+		case !slices.Contains(v.services, name):
+			lacks = append(lacks, v.service(name))
+		case v.order == "workload first":
+			g.Add(v.service(name), graph.DependsOn(pods))
+		case v.order == "services first":
+			pods.With(graph.DependsOn(g.Add(v.service(name))))
+		default:
+			g.Add(v.service(name))
 		}
 	}
 	if v.namesTheOld {

@@ -5,13 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stateengine/stateengine/engine"
@@ -20,9 +23,13 @@ import (
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
 	"github.com/stateengine/stateengine/internal/testkit"
+	"github.com/stateengine/stateengine/resource"
 )
 
-const versionsPerSeed = 6
+const (
+	versionsPerSeed = 6
+	unlimited       = int64(1000)
+)
 
 // Each version is applied on top of whatever the one before has left: a failed gate, pods that never get ready, or a refusal.
 func TestASeriesOfReleasesLosesNoTrafficAndSendsNoneToRejectedPods(t *testing.T) {
@@ -36,9 +43,10 @@ func TestASeriesOfReleasesLosesNoTrafficAndSendsNoneToRejectedPods(t *testing.T)
 		s.finish(versions[0])
 		for range versionsPerSeed {
 			if random.oneIn(5) {
-				s.lose(testkit.Service(pick(random, seriesServices...), nil))
+				s.lose(pick(random, s.losable(versions[len(versions)-1])...))
 			}
 			versions = append(versions, drawNext(random, versions))
+			s.writesLeft.Store(pick(random, unlimited, unlimited, 1+random.Int64N(8)))
 			if s.release(versions[len(versions)-1]); e.T.Failed() {
 				return
 			}
@@ -56,6 +64,10 @@ type series struct {
 	reconciles bool
 	// admitted are the images that a graph has declared with no gate in their way.
 	admitted []string
+	// plans are those since a version was last done. A loss that one of them has announced may come in a later run.
+	plans []*engine.Plan
+	// writesLeft counts down to where a version's runs are cut short.
+	writesLeft atomic.Int64
 
 	mu sync.Mutex
 	// rejected are the images that have failed the gate.
@@ -78,11 +90,21 @@ func (s *series) Run(_ context.Context, call hooks.Call) (hooks.Result, error) {
 	return hooks.Result{}, errors.New("the gate rejects " + image)
 }
 
-// lose deletes an object behind the engine's back.
+// losable are the objects that someone may delete. Without its inventory, only Reconcile finds what has left the graph.
+func (s *series) losable(v version) []client.Object {
+	objects := []client.Object{v.service(seriesServices[0]), v.service(seriesServices[1]), v.workload()}
+	if s.reconciles {
+		objects = append(objects, testkit.ConfigMap("stateengine.app", ""))
+	}
+	return objects
+}
+
+// lose deletes an object and its dependents behind the engine's back.
 func (s *series) lose(obj client.Object) {
 	if live := s.Live(obj); live != nil {
 		s.log.add("SOMEONE DELETES %s", object.IDOf(live))
-		s.Must(s.Client.Delete(s.T.Context(), live))
+		s.Must(client.IgnoreNotFound(s.Client.Delete(s.T.Context(), live, client.PropagationPolicy(metav1.DeletePropagationForeground))))
+		sandboxtest.Eventually(s.T, "the object is gone", func() (bool, string) { return s.Live(obj) == nil, "" })
 	}
 }
 
@@ -90,47 +112,68 @@ func (s *series) lose(obj client.Object) {
 func (s *series) release(v version) (done bool, err error) {
 	s.log.add("VERSION %+v", v)
 	earlier := s.reaches.replay()
-	before, g, eng := earlier[len(earlier)-1], v.graph(s.Env, s), s.Engine(s.opts, s.log.wrap)
+	ctx, cancel := context.WithCancel(s.T.Context())
+	defer cancel()
+	before, g, eng := earlier[len(earlier)-1], v.graph(s.Env, s), s.Engine(s.opts, s.log.wrap, s.cutting(cancel))
 	plan, err := eng.Plan(s.T.Context(), g)
 	if plan == nil {
 		s.T.Fatal(err)
 	}
 	s.log.plan(plan)
-	// A gate does not run for a Deployment of a new name.
-	if !v.gated || testkit.ChangeOf(s.T, plan, "Deployment", v.name).Action == engine.Create {
+	s.plans = append(s.plans, plan)
+	// A gate runs only in an overlap.
+	if change := testkit.ChangeOf(s.T, plan, v.kind, v.name); !v.gated || v.kind != "Deployment" || change.Action == engine.Create || change.Handover != nil && change.Handover.Kind != resource.Overlap {
 		s.admitted = append(s.admitted, v.image)
 	}
 	if s.reconciles {
-		done, err = s.reconcile(eng, g)
+		done, err = s.reconcile(ctx, eng, g)
 	} else {
-		done, err = s.apply(eng, g, v)
+		done, err = s.apply(ctx, eng, g, v)
 	}
 	s.log.add("done: %t, with the error %v", done, err)
 
 	during := slices.CompactFunc(s.reaches.replay(), func(a, b reach) bool { return maps.EqualFunc(a, b, slices.Equal) })
 	s.log.add("the traffic went from %v through %v", before, during)
 	for name := range before {
-		isExcused := !s.opts.NoDowntime && saysDowntime(plan, name)
-		if !isExcused && slices.ContainsFunc(during, func(state reach) bool { return len(state[name]) == 0 }) {
-			s.T.Errorf("%s was left with no ready endpoint, and no plan allowed that", name)
+		isExcused := !s.opts.NoDowntime && slices.ContainsFunc(s.plans, func(plan *engine.Plan) bool { return saysDowntime(plan, name) || saysPortGap(plan) })
+		if !isExcused && !before.fails(name) && slices.ContainsFunc(during, func(state reach) bool { return state.fails(name) }) {
+			s.T.Errorf("%s was left with no ready endpoint or with a wrong one, and no plan allowed that", name)
 		}
 	}
 	s.wantNoTrafficForRejected(slices.Concat(earlier, during))
+	if done {
+		s.plans = nil
+	}
 	return done, err
+}
+
+// cutting returns a wrapper that calls cancel after the last write that the version is given.
+func (s *series) cutting(cancel context.CancelFunc) func(http.RoundTripper) http.RoundTripper {
+	return func(next http.RoundTripper) http.RoundTripper {
+		return testkit.Transport(func(r *http.Request) (*http.Response, error) {
+			if request := testkit.RequestOf(r); isOfTheGraph(request) && s.writesLeft.Add(-1) == 0 {
+				s.log.add("CUT SHORT after %s", request)
+				defer cancel()
+			}
+			return next.RoundTrip(r)
+		})
+	}
+}
+
+// saysPortGap tells the one verdict short of downtime under which a Service may lead to a port that no pod has.
+func saysPortGap(plan *engine.Plan) bool {
+	return slices.ContainsFunc(plan.Changes, func(c engine.Change) bool {
+		return c.Traffic != nil && c.Traffic.Verdict != engine.NoLoss && (strings.Contains(c.Traffic.Reason, "targetPort") || strings.Contains(c.Traffic.Reason, "old port"))
+	})
 }
 
 func saysDowntime(plan *engine.Plan, name string) bool {
 	if name != routeName {
 		return testkit.SaysDowntime(plan, name)
 	}
-	// If a route stays as it is, the verdict may be on its Service or on the workload.
+	// Where a route's Service loses its pods, the verdict is on the workload.
 	return slices.ContainsFunc(plan.Changes, func(c engine.Change) bool {
-		if c.Object.Name != routeName {
-			return false
-		}
-		return c.Traffic != nil && c.Traffic.Verdict == engine.Downtime || slices.ContainsFunc(seriesServices, func(service string) bool {
-			return c.Action == engine.None && testkit.SaysDowntime(plan, service)
-		})
+		return c.Object.Kind != "Service" && c.Traffic != nil && c.Traffic.Verdict == engine.Downtime
 	})
 }
 
@@ -146,8 +189,8 @@ func (s *series) wantNoTrafficForRejected(states []reach) {
 	}
 }
 
-func (s *series) apply(eng *engine.Engine, g *graph.Graph, v version) (done bool, err error) {
-	ctx, cancel := context.WithCancel(s.T.Context())
+func (s *series) apply(ctx context.Context, eng *engine.Engine, g *graph.Graph, v version) (done bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s.log.add("apply")
 	if strings.HasSuffix(v.image, unreadySuffix) {
@@ -158,17 +201,17 @@ func (s *series) apply(eng *engine.Engine, g *graph.Graph, v version) (done bool
 }
 
 // reconcile makes passes until one is done, or until they have long written nothing and no pod is on its way.
-func (s *series) reconcile(eng *engine.Engine, g *graph.Graph) (done bool, err error) {
+func (s *series) reconcile(ctx context.Context, eng *engine.Engine, g *graph.Graph) (done bool, err error) {
 	wrote := time.Now()
 	sandboxtest.Eventually(s.T, "the passes come to rest", func() (bool, string) {
 		s.Requests.Reset()
 		var result *engine.Result
-		result, err = eng.Reconcile(s.T.Context(), g)
-		writes := slices.DeleteFunc(s.Requests.Writes(), func(r testkit.Request) bool { return strings.Contains(r.Path, "/configmaps") })
+		result, err = eng.Reconcile(ctx, g)
+		writes := slices.DeleteFunc(s.Requests.Writes(), func(r testkit.Request) bool { return !isOfTheGraph(r) })
 		if done = result.Done; len(writes) > 0 || s.hasPodOnItsWay() {
 			wrote = time.Now()
 		}
-		return done || time.Since(wrote) > restTime && s.mayRest(result, err), fmt.Sprint(writes, result.Nodes)
+		return done || ctx.Err() != nil || time.Since(wrote) > restTime && s.mayRest(result, err), fmt.Sprint(writes, result.Nodes)
 	})
 	return done, err
 }
@@ -194,16 +237,17 @@ func (s *series) hasPodOnItsWay() bool {
 		isReady := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		})
-		return pod.DeletionTimestamp != nil || !isReady && !isUnready(pod)
+		return pod.DeletionTimestamp != nil || !isReady && !isUnready(pod) && len(pod.Spec.SchedulingGates) == 0
 	})
 }
 
-// corrected returns a version with a good image that has no reason to be refused: it deletes no Service, and no Deployment that has failed its gate.
+// corrected returns a version with a good image and no gate that deletes no Service. If its plan
+// is refused, it takes the name of the Deployment whose release has to be finished first.
 func (s *series) corrected(v version) version {
-	v.image, v.gated, v.services = "app:last", true, seriesServices
+	v.image, v.gated, v.services = "app:last", false, seriesServices
 	for _, name := range seriesDeployments {
-		if live := s.Live(testkit.Deployment(name, nil, "", 0)); live != nil && s.rejected[object.String(object.Containers(object.Template(live))[0], "image")] {
-			v.name = name
+		if _, err := s.Engine(s.opts).Plan(s.T.Context(), v.graph(s.Env, s)); err != nil {
+			v.name, v.kind = name, "Deployment"
 		}
 	}
 	return v
@@ -211,6 +255,7 @@ func (s *series) corrected(v version) version {
 
 // finish releases a version that nothing should keep from becoming all that there is.
 func (s *series) finish(v version) {
+	s.writesLeft.Store(unlimited)
 	if done, err := s.release(v); !done || err != nil {
 		s.T.Fatalf("a good version was not finished: %v", err)
 	}

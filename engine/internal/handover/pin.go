@@ -14,6 +14,7 @@ import (
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/stage"
+	"github.com/stateengine/stateengine/engine/internal/traffic"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
@@ -46,19 +47,29 @@ type Router struct {
 // noPods is the pod-template-hash to which a Service that has no pods is pinned.
 const noPods = "none"
 
-// servingHash returns the commonest pod-template-hash among a Service's ready pods, or among all its pods if none is ready.
-// After a failed attempt those are not the pods of the live Deployment. It returns "" if they are of no Deployment.
-func servingHash(ctx context.Context, r *cluster.Reader, service *unstructured.Unstructured) (best string, _ error) {
-	pods, err := Selected(ctx, r, service)
+// servingHash returns the pod-template-hash of the pods that a Service can best rely on, or "" if those are of no Deployment.
+// After a failed attempt they are not the pods of the live Deployment.
+func (r Router) servingHash(ctx context.Context, reader *cluster.Reader, service *unstructured.Unstructured) (best string, _ error) {
+	pods, err := Selected(ctx, reader, service)
 	if len(pods) == 0 {
 		return noPods, err
 	}
-	anyServes, counts := slices.ContainsFunc(pods, object.PodServes), map[string]int{}
+	hasHash := func(pod *unstructured.Unstructured) bool { return object.Label(pod, object.HashLabel) != "" }
+	hasPorts := func(pod *unstructured.Unstructured) bool { return traffic.DeclaresTargets(pod, service) }
+	// The pods of a workload that the run removes may go at any moment.
+	isOwn := func(pod *unstructured.Unstructured) bool {
+		return strings.HasPrefix(pod.GetGenerateName(), r.Of.id.Name+"-"+object.Label(pod, object.HashLabel))
+	}
+	for _, isBetter := range []func(*unstructured.Unstructured) bool{object.PodServes, hasHash, hasPorts, isOwn} {
+		if slices.ContainsFunc(pods, isBetter) {
+			pods = slices.DeleteFunc(pods, func(pod *unstructured.Unstructured) bool { return !isBetter(pod) })
+		}
+	}
+	counts := map[string]int{}
 	for _, pod := range pods {
-		if hash := object.Label(pod, object.HashLabel); hash != "" && object.PodServes(pod) == anyServes {
-			if counts[hash]++; counts[hash] > counts[best] {
-				best = hash
-			}
+		hash := object.Label(pod, object.HashLabel)
+		if counts[hash]++; counts[hash] > counts[best] {
+			best = hash
 		}
 	}
 	return best, err
@@ -69,7 +80,7 @@ func servingHash(ctx context.Context, r *cluster.Reader, service *unstructured.U
 func (r Router) Pin(services []resource.ID) stage.Stage {
 	return r.routing("pin %s to the old pods", services, func(ctx context.Context, w *cluster.Writer, service *unstructured.Unstructured) (stage.Progress, error) {
 		if object.Label(service, object.PinLabel) != r.Of.mark {
-			hash, err := servingHash(ctx, w.Reader, service)
+			hash, err := r.servingHash(ctx, w.Reader, service)
 			if hash == "" || err != nil {
 				return stage.Progress{}, err
 			}

@@ -150,6 +150,14 @@ type Handover struct {
 	Pinned bool `json:"pinned,omitempty"`
 }
 
+// IsUntested tells whether the live object with a UID is one whose pods have not passed their beforeSwitch hooks.
+func (h Handover) IsUntested(live types.UID) bool {
+	if live == h.From {
+		return h.Rejected
+	}
+	return h.Gated
+}
+
 // Change is the progress of the hooks of one object or group through a change.
 type Change struct {
 	// Token is what hooks know the change by, and Target a digest of where it leads.

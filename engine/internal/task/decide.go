@@ -248,7 +248,8 @@ func (d decider) basis(live *unstructured.Unstructured) string {
 // inSync is the shortcut past the dry run. It says yes only when it is certain.
 func (d decider) inSync() bool {
 	want, live := d.Want, d.Live
-	if want.Unknown || !d.showsOwner() || len(generator(d).missing()) > 0 {
+	// A pin is in sync only while its handover lasts, which the object does not show.
+	if want.Unknown || !d.showsOwner() || len(generator(d).missing()) > 0 || object.Label(live, object.PinLabel) != "" {
 		return false
 	}
 	basis := d.basis(live)

@@ -38,7 +38,7 @@ func (g gate) stages() (stages []stage.Stage) {
 		return nil
 	}
 	record := recreator(g).record()
-	calledOff := g.Action != stage.Recreate && !recreator(g).replacing()
+	calledOff := g.Action != stage.Recreate && !recreator(g).replacing() && !record.Rejected
 	if calledOff || record.Trusted == g.Want.Target() {
 		return nil
 	}

@@ -170,7 +170,7 @@ func (r recreator) record() inventory.Handover {
 	record := inventory.Handover{Kind: r.Handover.Kind, From: r.Live.GetUID(), Selector: handover.SelectorOf(r.Live), Target: r.Want.Target()}
 	record.Trusted, record.Pinned = targetOf(r.Live), len(r.duties.Pin) > 0
 	if earlier := r.member.Handover; earlier != nil && earlier.Kind == resource.Overlap {
-		record.Trusted, record.Rejected = earlier.Trusted, r.replacing() && earlier.Gated || !r.replacing() && earlier.Rejected
+		record.Trusted, record.Rejected = earlier.Trusted, earlier.IsUntested(r.Live.GetUID())
 	}
 	record.Gated = record.Kind == resource.Overlap && hasGate(r.env, r.node.Vertex) && record.Trusted != record.Target
 	record.Volumes = volumesOf(r.Live)

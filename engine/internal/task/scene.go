@@ -185,7 +185,7 @@ func (v *visit) findDetached(ctx context.Context) error {
 	}
 	detached, err := v.handover(*v.member.Handover).Detached(ctx)
 	v.untested = slices.DeleteFunc(slices.Clone(detached), func(u *unstructured.Unstructured) bool { return !handover.IsUntested(u) })
-	if v.member.Handover.Gated && v.Live != nil && v.Live.GetUID() != v.member.Handover.From {
+	if v.Live != nil && v.member.Handover.IsUntested(v.Live.GetUID()) {
 		v.untested = append(v.untested, v.Live)
 	}
 	v.detached = slices.DeleteFunc(detached, func(u *unstructured.Unstructured) bool {

@@ -116,7 +116,11 @@ func (r *workloadRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []
 		}
 		stages = append(stages, router.Widen(selectors, object.PodLabels(v.Body)))
 	case v.Action == stage.Recreate && len(v.duties.Pin) > 0:
-		stages = append(stages, router.Pin(idsOf(v.duties.Pin)))
+		// A later run knows of the pins only by the record.
+		stages = append(stages, stage.Stage{Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
+			v.env.Inventory.Handovers().Begin(v.node.ID, recreator{v}.record())
+			return stage.Progress{}, v.env.Inventory.Flush(ctx, w)
+		}}, router.Pin(idsOf(v.duties.Pin)))
 	}
 	return append(stages, v.spareDetached()...)
 }

@@ -40,12 +40,11 @@ func (c *serviceCase) pin(w Workload) {
 	}
 }
 
-// mayPin tells whether a pin can keep the Service on the pods that it has, if any, without keeping it from another workload that it is to reach.
+// mayPin tells whether a pin can keep the Service on some of the pods that it has, without keeping it from a workload that stays.
 func (c *serviceCase) mayPin(w Workload) bool {
-	isPinnable := func(old Workload) bool {
-		return old.ID.GroupKind() == object.Deployment && (old.ID == w.ID || old.Way == Removed)
-	}
-	return w.Way == Overlap && c.service.Writable && isPinnable(w) && len(c.coming) <= 1 && (len(c.old) == 0 || len(c.old) == 1 && isPinnable(c.old[0]))
+	isDeployment := func(other Workload) bool { return other.ID.GroupKind() == object.Deployment }
+	isShared := len(c.coming) > 1 || slices.ContainsFunc(c.old, func(old Workload) bool { return old.ID != w.ID && old.Way != Removed })
+	return w.Way == Overlap && c.service.Writable && isDeployment(w) && !isShared && (len(c.old) == 0 || slices.ContainsFunc(c.old, isDeployment))
 }
 
 // pinIdle is pin for the workloads that have no ready pods in the Service. Their new pods would get its traffic all the same.

@@ -26,6 +26,7 @@ func (s Scene) assess(service Service, a Assessment) {
 	c := &serviceCase{Scene: s, Assessment: a, service: service, near: s.around(service)}
 	if c.guardGates(); service.Before == nil {
 		c.pinIdle()
+		c.judgeNewBackend()
 		return
 	}
 	if service.changes() {
@@ -63,6 +64,7 @@ func (s Scene) assess(service Service, a Assessment) {
 		c.pin(w)
 		c.judgeConnections(w)
 		c.judgeAdoption(w)
+		c.judgeSuccession(w)
 	}
 	if reason := c.keepEndpoints(); reason != "" {
 		c.giveUp(reason)

@@ -70,6 +70,13 @@ func TestTheRulesKeepAServiceOrSayWhatItLoses(t *testing.T) {
 	toBlue, toGreen := service("track: blue", named), service("track: green", named)
 	stays, switches := managed(toBlue, toBlue), managed(toBlue, toGreen)
 	blueWeb, renamesPort := deployment("app: web, track: blue", "web", 3), managed(toBlue, service("track: blue", "{port: 80, targetPort: web}"))
+	onPort := func(port string) *unstructured.Unstructured {
+		return deployment("track: blue", "http, containerPort: "+port, 3)
+	}
+	on8080, on9090, onBoth := onPort("8080"), onPort("9090"), onPort("8080}, {containerPort: 9090")
+	renumbers := managed(service("track: blue", "{port: 80, targetPort: 8080}"), service("track: blue", "{port: 80, targetPort: 9090}"))
+	unready := blue.DeepCopy()
+	delete(unready.Object, "status")
 	restarts, gated := func(w *Workload) { w.Restarts = true }, func(w *Workload) { w.Gated = true }
 	onePod := table.Object("StatefulSet", "a", "spec: {replicas: 1, template: {metadata: {labels: {track: blue}}, spec: {containers: [{ports: [{name: http}]}]}}}", "status: {readyReplicas: 1}")
 	onNodes := func(pool string) *unstructured.Unstructured {
@@ -115,6 +122,11 @@ func TestTheRulesKeepAServiceOrSayWhatItLoses(t *testing.T) {
 		"a number that no pod declares":     {managed(toBlue, service("track: blue", "{port: 80, targetPort: 9090}")), all{changed("a", Overlap, blue, blue)}, []string{"a: pins web", "web" + downtime}},
 		"an overlap and a new port name":    {renamesPort, all{changed("a", Overlap, blue, blueWeb)}, []string{"a: pins web"}},
 		"a rename and a new port name":      {renamesPort, all{changed("a", Removed, blue, nil), changed("b", InPlace, nil, blueWeb)}, []string{"web" + downtime}},
+		"a rename and a new port number":    {renumbers, all{changed("a", Removed, on8080, nil), changed("b", InPlace, nil, on9090)}, []string{"web" + mayDrop}},
+		"a rename and both port numbers":    {renumbers, all{changed("a", Removed, onBoth, nil), changed("b", InPlace, nil, onBoth)}, nil},
+		"a gate and no ready pods":          {stays, all{with(changed("a", Overlap, unready, blue), gated)}, []string{"a: pins web"}},
+		"a gate and a predecessor":          {stays, all{changed("a", Removed, blue, nil), with(changed("b", Overlap, unready, blue), gated)}, []string{"b: pins web"}},
+		"a gate and a StatefulSet before":   {stays, all{changed("a", Removed, onePod, nil), with(changed("b", Overlap, unready, blue), gated)}, []string{"b: refused"}},
 		"a selector that is not known yet":  {with(switches, func(s *Service) { s.Unknown = true }), all{changed("a", Unchanged, blue, blue)}, nil},
 		"labels that are not known yet":     {stays, all{with(changed("a", Overlap, blue, green), func(w *Workload) { w.Unknown = true })}, nil},
 	} {

@@ -42,6 +42,50 @@ func (c *serviceCase) judgeTargets() {
 	}
 }
 
+// misleads tells whether a Service would send traffic to a workload's pods on a port that they do not declare.
+func misleads(service, workload *unstructured.Unstructured) bool {
+	return Reaches(service, workload) && !DeclaresTargets(workload, service)
+}
+
+// judgeSuccession finds a Service that changes the number of a targetPort while it selects both a workload that is removed and its successor.
+func (c *serviceCase) judgeSuccession(w Workload) {
+	s := c.service
+	if w.Way != Removed || w.First || s.Unknown || !renumbers(s.After, s.Before) {
+		return
+	}
+	isMisledAfter := func(old *unstructured.Unstructured) bool { return misleads(s.After, old) }
+	isMisledBefore := func(successor Workload) bool { return misleads(s.Before, successor.After) }
+	if isMisledAfter(w.Before) || slices.ContainsFunc(w.Detached, isMisledAfter) || slices.ContainsFunc(c.coming, isMisledBefore) {
+		c.verdict(MayDrop, s.Vertex, fmt.Sprintf("%s has one targetPort for the pods of %s and those that take their place: "+
+			"lead it to a named port first, or give the new pods other labels", s.id(), w.Label()))
+	}
+}
+
+// judgeNewBackend finds the routes that move to a new Service while that also selects old pods which lack its port.
+func (c *serviceCase) judgeNewBackend() {
+	s := c.service
+	isMisled := func(old *unstructured.Unstructured) bool { return object.HasReadyPods(old) && misleads(s.After, old) }
+	hasOldPods := func(w Workload) bool {
+		return w.changes() && (isMisled(w.Before) || slices.ContainsFunc(w.Detached, isMisled))
+	}
+	hasPort := func(w Workload) bool { return w.WillServe(s.After) && DeclaresTargets(w.After, s.After) }
+	if !slices.ContainsFunc(c.near, hasOldPods) || !slices.ContainsFunc(c.near, hasPort) {
+		return
+	}
+	for _, route := range c.Routes {
+		if route.Before != nil && slices.Contains(Rerouted(route.After, route.Before), s.ID) {
+			reason := fmt.Sprintf("%s has one targetPort for the old and the new pods: lead it to a named port, or move the route in a later run", s.ID)
+			c.judge(route.ID, Verdict{MayDrop, reason, route.AllowDowntime})
+		}
+	}
+}
+
+// DeclaresTargets tells whether a pod, or the pods of a workload, declare every port that a Service leads to.
+func DeclaresTargets(workload, service *unstructured.Unstructured) bool {
+	declared := containerPorts(workload)
+	return !slices.ContainsFunc(object.Items(service, "spec", "ports"), func(port *unstructured.Unstructured) bool { return !slices.Contains(declared, targetOf(port)) })
+}
+
 // containerPorts returns the names and the numbers of the ports that the pods of some workloads declare. A workload may be nil.
 func containerPorts(workloads ...*unstructured.Unstructured) (ports []string) {
 	for _, workload := range workloads {

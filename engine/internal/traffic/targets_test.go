@@ -4,6 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/table"
 )
 
@@ -47,4 +50,24 @@ func TestASwitchToFewerNewPodsIsWarnedOfAlsoIfTheOldOnesStay(t *testing.T) {
 	s := managed(service("track: blue", "{port: 80}"), service("track: green", "{port: 80}"))
 	assessed := NewScene(Index{}, []Service{s}, []Workload{changed("blue", Unchanged, blue, blue), changed("green", InPlace, nil, green)}).Assess()
 	table.Equal(t, "the warning", strings.Contains(strings.Join(assessed.Warnings[s.ID], "\n"), "from 5 pods to 1"), true)
+}
+
+func TestARouteMayDropConnectionsIfItsNewServiceAlsoSelectsOldPodsOnAnotherPort(t *testing.T) {
+	leadingTo := func(backend string) *unstructured.Unstructured {
+		return table.Object("Ingress", "shop", "spec: {defaultBackend: {service: {name: "+backend+", port: {number: 80}}}}")
+	}
+	route := Route{Vertex: table.Vertex(leadingTo("web"), model.Node{}), Before: leadingTo("earlier"), After: leadingTo("web")}
+	for name, c := range map[string]struct {
+		oldLabels, target string
+		want              Loss
+	}{
+		"a number":                    {"app: web", "9090", MayDrop},
+		"a name":                      {"app: web", "http", ""},
+		"old pods with another label": {"app: old", "9090", ""},
+	} {
+		made := service("app: web", "{port: 80, targetPort: "+c.target+"}")
+		w := changed("pods", Overlap, deployment(c.oldLabels, "http, containerPort: 8080", 3), deployment("app: web", "http, containerPort: 9090", 3))
+		scene := NewScene(Index{}, []Service{{Vertex: table.Vertex(made, model.Node{}), After: made, Declared: Selector(made)}}, []Workload{w}, route)
+		table.Equal(t, name, scene.Assess().Verdicts[route.ID].Loss, c.want)
+	}
 }

@@ -1,0 +1,266 @@
+package traffictest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stateengine/stateengine/engine"
+	"github.com/stateengine/stateengine/graph"
+	"github.com/stateengine/stateengine/hooks"
+	"github.com/stateengine/stateengine/internal/object"
+	"github.com/stateengine/stateengine/internal/sandbox/sandboxtest"
+	"github.com/stateengine/stateengine/internal/testkit"
+	"github.com/stateengine/stateengine/resource"
+)
+
+// gateFor returns the options of a Deployment whose gate fails one image.
+func gateFor(rejected string) []graph.Option {
+	return gated(func(_ context.Context, call hooks.Call) (hooks.Result, error) {
+		if made, ok := call.Desired.(*appsv1.Deployment); !ok || made.Spec.Template.Spec.Containers[0].Image == rejected {
+			return hooks.Result{}, errors.New("the smoke test failed")
+		}
+		return hooks.Result{}, nil
+	})
+}
+
+// reconcileFailing makes passes, whatever their errors, until a condition holds.
+func (s *scenario) reconcileFailing(what string, g *graph.Graph, opts engine.Options, holds func() bool) {
+	s.T.Helper()
+	sandboxtest.Eventually(s.T, what, func() (bool, string) {
+		_, err := s.Engine(opts).Reconcile(s.T.Context(), g)
+		return holds(), fmt.Sprint(err)
+	})
+}
+
+// applyPastRejected applies a graph that has to finish, and checks that no Service is created while pods of an image are there.
+func (s *scenario) applyPastRejected(g *graph.Graph, image string) {
+	s.T.Helper()
+	s.Must(s.applyWatched(g, defaults, func(write testkit.Request) {
+		hasRejected := slices.ContainsFunc(s.pods(nil), func(pod corev1.Pod) bool { return pod.Spec.Containers[0].Image == image })
+		if strings.HasSuffix(write.Path, "/services/other") && hasRejected {
+			s.T.Errorf("%s comes while there are pods of %s", write, image)
+		}
+	}))
+}
+
+func TestReconcileRestoresADeletedServiceOnTheOldPodsAfterAFailedGate(t *testing.T) {
+	s, options := newScenario(t, ""), gateFor("app:2")
+	s.reconcileUntil("the install ends", s.release(oldLabels, "app:1", options...), defaults, isDone)
+	failing := s.release(oldLabels, "app:2", options...)
+	s.reconcileFailing("the gate is reached", failing, defaults, func() bool { return len(s.List("v1", "Service")) == 2 })
+
+	s.Must(s.Client.Delete(t.Context(), s.Live(service(front))))
+	s.reconcileFailing("the Service is back", failing, defaults, func() bool { return s.Live(service(front)) != nil })
+	s.awaitImages(front, "app:1")
+
+	check := s.keepsEndpoints(front, 2, 2)
+	s.reconcileUntil("the correction ends", s.release(oldLabels, "app:3", options...), defaults, isDone)
+	s.awaitImages(front, "app:3")
+	s.wantServing(front, oldLabels, 2)
+	check()
+}
+
+func TestANewServiceWaitsUntilThePodsThatFailedTheirGateAreGone(t *testing.T) {
+	t.Parallel()
+	cases := map[string]struct {
+		labels  testkit.Labels
+		options []graph.Option
+	}{
+		"the gate stays":                   {oldLabels, gateFor("app:2")},
+		"the gate is removed":              {oldLabels, nil},
+		"the new pods have further labels": {testkit.Labels{"app": "old", "track": "new"}, gateFor("app:2")},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
+			s := newScenario(t, "")
+			s.Apply(s.release(oldLabels, "app:1", gateFor("app:2")...), defaults)
+			s.Fail(s.release(oldLabels, "app:2", gateFor("app:2")...), defaults, "the smoke test failed")
+			// No Service is left to tell the old pods from those that have failed.
+			s.Must(s.Client.Delete(t.Context(), s.Live(service(front))))
+
+			corrected := s.Graph(testkit.Service("other", oldLabels))
+			corrected.Add(testkit.Deployment("web", tc.labels, "app:3", 2), tc.options...)
+			s.applyPastRejected(corrected, "app:2")
+			s.awaitImages("other", "app:3")
+			s.WantNothingDetached()
+		})
+	}
+}
+
+func TestAGateHoldsForADeploymentThatHasNoReadyPods(t *testing.T) {
+	t.Parallel()
+	// Each is the name of the Deployment that the Service has before the one that never gets ready.
+	cases := map[string]string{"nothing serves": "", "its predecessor serves": "earlier"}
+	for name, predecessor := range cases {
+		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, cases, name)
+			s, options := newScenario(t, ""), gateFor("app:2")
+			if predecessor != "" {
+				s.Apply(s.Graph(testkit.Service(front, oldLabels), testkit.Deployment(predecessor, oldLabels, "app:1", 2)), defaults)
+			}
+			s.applyUntilBroken(s.release(oldLabels, "app:never-ready", options...), defaults)
+
+			s.Fail(s.release(oldLabels, "app:2", options...), defaults, "the smoke test failed")
+			for _, pod := range s.pods(testkit.Labels(object.ServiceSelector(s.Live(service(front))))) {
+				if pod.Spec.Containers[0].Image == "app:2" {
+					t.Errorf("the Service selects %s, which has failed its gate", pod.Name)
+				}
+			}
+			if predecessor != "" {
+				s.awaitImages(front, "app:1")
+				defer s.keepsEndpoints(front, 2, 2)()
+			}
+			s.Converge(s.release(oldLabels, "app:3", options...), defaults)
+			s.awaitImages(front, "app:3")
+			s.wantServing(front, oldLabels, 2)
+		})
+	}
+}
+
+func TestAPinnedServiceWhoseDeletionIsRefusedKeepsItsEndpoints(t *testing.T) {
+	t.Parallel()
+	for name, labels := range labelsOfTheNewPods {
+		t.Run(name, func(t *testing.T) {
+			testkit.SampleOf(t, labelsOfTheNewPods, name)
+			s, options := newScenario(t, ""), gateFor("app:2")
+			withOther := func(image string) *graph.Graph {
+				g := s.release(oldLabels, image, options...)
+				g.Add(testkit.Service("other", oldLabels))
+				return g
+			}
+			s.Apply(withOther("app:1"), defaults)
+			s.Fail(withOther("app:2"), defaults, "the smoke test failed")
+			check := s.keepsEndpoints("other", 2, 2)
+
+			_, err := s.Engine(engine.Options{NoDowntime: true}).Apply(t.Context(), s.release(labels, "app:3", options...))
+			s.WantWords(fmt.Sprint(err), "would lose traffic")
+			s.awaitImages(front, "app:3")
+			s.WatchEndpoints("other", 2)
+			check()
+		})
+	}
+}
+
+// killRelease begins the release of app:3, and kills it once it has written an object of a resource.
+func (s *scenario) killRelease(plural string, options []graph.Option) {
+	s.T.Helper()
+	how := testkit.Interruption{TakesEffect: true, At: func(write testkit.Request) bool { return strings.Contains(write.Path, "/"+plural+"/") }}
+	if !s.Interrupt(how, defaults, func(ctx context.Context, eng *engine.Engine) {
+		_, _ = eng.Apply(ctx, s.release(oldLabels, "app:3", options...)) // It is killed.
+	}) {
+		s.T.Fatalf("the run wrote none of the %s", plural)
+	}
+}
+
+func TestARolloutDoesNotEmptyAServiceThatAKilledRunHasPinned(t *testing.T) {
+	s, options := newScenario(t, ""), gateFor("app:2")
+	s.Apply(s.release(oldLabels, "app:1", options...), defaults)
+	check := s.keepsEndpoints(front, 2, 2)
+	s.killRelease("services", options)
+
+	ungated := s.Graph()
+	pods := ungated.Add(testkit.Deployment("web", oldLabels, "app:4", 2))
+	ungated.Add(testkit.Service(front, oldLabels), graph.DependsOn(pods))
+	s.Converge(ungated, defaults)
+	s.awaitImages(front, "app:4")
+	s.wantServing(front, oldLabels, 2)
+	check()
+}
+
+func TestPodsThatFailedTheirGateMeetItAgainAfterACorrectionIsCalledOff(t *testing.T) {
+	s, options := newScenario(t, ""), gateFor("app:2")
+	s.Apply(s.release(oldLabels, "app:1", options...), defaults)
+	s.Fail(s.release(oldLabels, "app:2", options...), defaults, "the smoke test failed")
+	s.killRelease("replicasets", options)
+
+	s.Fail(s.release(oldLabels, "app:2", options...), defaults, "the smoke test failed")
+	s.awaitImages(front, "app:1")
+}
+
+func TestARestoredServiceLosesItsPinWhenTheDeploymentLeavesTheGraph(t *testing.T) {
+	s, options := newScenario(t, ""), gateFor("app:2")
+	s.reconcileUntil("the install ends", s.release(oldLabels, "app:1", options...), defaults, isDone)
+	failing := s.release(oldLabels, "app:2", options...)
+	s.reconcileFailing("the gate is reached", failing, defaults, func() bool { return len(s.List("v1", "Service")) == 2 })
+	s.Must(s.Client.Delete(t.Context(), s.Live(service(front))))
+	s.reconcileFailing("the Service is back", failing, defaults, func() bool { return s.Live(service(front)) != nil })
+	check := s.keepsEndpoints(front, 2, 2)
+
+	s.applyUntilBroken(s.release(oldLabels, "app:never-ready"), defaults)
+	s.Converge(s.Graph(testkit.Service(front, oldLabels), testkit.Deployment("shop", oldLabels, "app:3", 2)), defaults)
+	s.awaitImages(front, "app:3")
+	s.wantServing(front, oldLabels, 2)
+	check()
+}
+
+func TestNoLaterChangeSendsTrafficToPodsThatFailedTheirGate(t *testing.T) {
+	s := newScenario(t, "")
+	var verdict error
+	options := gated(func(context.Context, hooks.Call) (hooks.Result, error) { return hooks.Result{}, verdict })
+	s.Apply(s.release(oldLabels, "app:1", options...), defaults)
+	verdict = errors.New("the smoke test failed")
+
+	renamedService := s.Graph(testkit.Service("other", oldLabels))
+	renamedService.Add(testkit.Deployment("web", oldLabels, "app:2", 2), options...)
+	s.Fail(renamedService, defaults, "in a run of its own")
+
+	furtherService := s.release(oldLabels, "app:2", options...)
+	furtherService.Add(testkit.Service("other", oldLabels))
+	for range 2 {
+		s.Fail(furtherService, defaults, "the smoke test failed")
+		s.wantGone(service("other"))
+	}
+
+	successor := testkit.Deployment("shop", oldLabels, "app:3", 2)
+	for _, without := range []*graph.Graph{
+		s.Graph(testkit.Service(front, oldLabels), successor),
+		s.Graph(testkit.Service("other", oldLabels), successor),
+		s.Graph(testkit.Service(front, oldLabels)),
+	} {
+		s.Fail(without, defaults, "have not passed their beforeSwitch hooks")
+		s.wantReconcileRefused(without, defaults, "have not passed their beforeSwitch hooks")
+		without.Add(deployment("web"), graph.State(resource.Absent))
+		s.wantReconcileRefused(without, defaults, "have not passed their beforeSwitch hooks")
+	}
+	routed := s.Graph(s.ingress("shop", front, 80))
+	routed.Add(testkit.Deployment("web", oldLabels, "app:2", 2), options...)
+	s.Create(s.ingress("shop", front, 80))
+	routed.Add(testkit.Service(front, oldLabels), graph.State(resource.Absent), graph.AllowDowntime())
+	s.Fail(routed, engine.Options{NoDowntime: true, Adopt: true}, "still leads to")
+	s.wantStays(service(front))
+
+	s.awaitImages(front, "app:1")
+
+	// The Service would reach none of the new pods, and only those that have failed.
+	relabelled := s.release(newLabels, "app:3", options...)
+	relabelled.Add(testkit.Service("other", oldLabels))
+	s.Fail(relabelled, defaults, "the smoke test failed")
+	s.wantGone(service("other"))
+
+	verdict = nil
+	s.Converge(furtherService, defaults)
+	s.awaitImages("other", "app:2")
+}
+
+func TestAServiceIsPinnedToThePodsThatServeItAfterAnAttemptWithOtherLabels(t *testing.T) {
+	s := newScenario(t, "")
+	verdict := errors.New("the smoke test failed")
+	options := gated(func(context.Context, hooks.Call) (hooks.Result, error) { return hooks.Result{}, verdict })
+	s.Apply(s.release(oldLabels, "app:1", options...), defaults)
+	check := s.keepsEndpoints(front, 2, 2)
+
+	s.Fail(s.release(newLabels, "app:2", options...), defaults, verdict.Error())
+	s.Fail(s.release(oldLabels, "app:3", options...), defaults, verdict.Error())
+	s.awaitImages(front, "app:1")
+	s.Converge(s.release(oldLabels, "app:1", options...), defaults)
+	s.wantImage(nil, "app:1", 2)
+	check()
+}
