@@ -144,10 +144,13 @@ func (r *reaches) state() reach {
 func (r *reaches) selected() reach {
 	state, pods := reach{}, r.e.List("v1", "Pod")
 	for _, service := range r.e.List("v1", "Service") {
+		if object.Label(&service, object.DetachedLabel) != "" {
+			continue
+		}
 		for _, pod := range pods {
 			container, port := object.Containers(&pod)[0], object.Items(&service, "spec", "ports")[0]
 			hasPort := object.String(port, "targetPort") != "" || object.Int(port, "targetPort") == object.Int(object.Items(container, "ports")[0], "containerPort")
-			if object.Label(&service, object.DetachedLabel) == "" && object.PodServes(&pod) && object.Selects(object.ServiceSelector(&service), pod.GetLabels()) {
+			if object.PodServes(&pod) && object.Selects(object.ServiceSelector(&service), pod.GetLabels()) {
 				state.add(service.GetName(), object.String(container, "image"), hasPort)
 			}
 		}

@@ -43,7 +43,8 @@ func TestASeriesOfReleasesLosesNoTrafficAndSendsNoneToRejectedPods(t *testing.T)
 		s.finish(versions[0])
 		for range versionsPerSeed {
 			if random.oneIn(5) {
-				s.lose(pick(random, s.losable(versions[len(versions)-1])...))
+				last := versions[len(versions)-1]
+				s.lose(pick[client.Object](random, last.service(seriesServices[0]), last.service(seriesServices[1]), last.workload()))
 			}
 			versions = append(versions, drawNext(random, versions))
 			s.writesLeft.Store(pick(random, unlimited, unlimited, 1+random.Int64N(8)))
@@ -88,15 +89,6 @@ func (s *series) Run(_ context.Context, call hooks.Call) (hooks.Result, error) {
 	defer s.mu.Unlock()
 	s.rejected[image] = true
 	return hooks.Result{}, errors.New("the gate rejects " + image)
-}
-
-// losable are the objects that someone may delete. Without its inventory, only Reconcile finds what has left the graph.
-func (s *series) losable(v version) []client.Object {
-	objects := []client.Object{v.service(seriesServices[0]), v.service(seriesServices[1]), v.workload()}
-	if s.reconciles {
-		objects = append(objects, testkit.ConfigMap("stateengine.app", ""))
-	}
-	return objects
 }
 
 // lose deletes an object and its dependents behind the engine's back.

@@ -50,7 +50,8 @@ func (c *serviceCase) judgeRoutes() {
 	goesEarly := s.Vertex != nil && (s.State == resource.Absent || s.BreaksRoutes()) || !keepsPods || stopsFirst
 	// No workload looks after a Service that is deleted.
 	isStranded := s.After == nil && !slices.ContainsFunc(c.old, func(w Workload) bool { return !w.strands(s.Before) })
-	if len(c.old) == 0 || !goesEarly && !isStranded {
+	hasGap := s.After == nil && !slices.ContainsFunc(c.old, func(w Workload) bool { return w.gap() == "" })
+	if len(c.old) == 0 || !goesEarly && !isStranded && !hasGap {
 		return
 	}
 	for _, route := range c.routesOff(id) {
@@ -62,6 +63,8 @@ func (c *serviceCase) judgeRoutes() {
 			reason = c.old[0].stopsFirst()
 		case route.After == nil:
 			reason = "the route is pruned only at the end of the run: give it the state absent"
+		case hasGap:
+			reason = c.old[0].gap()
 		case isStranded:
 			reason = "its pods get other labels or ports first: keep the Service, and its port's name, in the run that changes them"
 		case !c.mayAwait(route, nil):

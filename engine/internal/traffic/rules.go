@@ -304,16 +304,26 @@ func (c *serviceCase) inheritReplicas() {
 	}
 }
 
-// judgeAdoption finds another workload whose selector will match the old pods of an overlap. Its controller adopts them, and stops them as its own.
+// judgeAdoption finds another workload whose selector matches the old pods of an overlap, or will. Its controller adopts them, and stops them as its own.
 func (c *serviceCase) judgeAdoption(w Workload) {
 	if w.Way != Overlap || w.Before == nil {
 		return
 	}
+	matches := func(other *unstructured.Unstructured) bool {
+		return object.Selects(object.Strings(other, "spec", "selector", "matchLabels"), object.PodLabels(w.Before))
+	}
 	for _, other := range c.near {
-		selector := object.Strings(other.After, "spec", "selector", "matchLabels")
-		if other.ID != w.ID && other.ID.GroupKind() == w.ID.GroupKind() && other.changes() && object.Selects(selector, object.PodLabels(w.Before)) {
-			c.outage(w.Vertex, false, fmt.Sprintf("%s may have no endpoint for a while, because the selector of %s matches the old pods of %s, which it would adopt and stop: "+
-				"give it a selector of its own, or make the two changes in separate runs", c.service.id(), other.Label(), w.Label()))
+		arrives := other.changes() && matches(other.After)
+		isThere := matches(other.Before) && c.service.servesOwn(w)
+		if other.ID == w.ID || other.ID.GroupKind() != w.ID.GroupKind() || !arrives && !isThere {
+			continue
+		}
+		reason := fmt.Sprintf("the selector of %s matches the old pods of %s, which it would adopt and stop: "+
+			"give it a selector of its own, or make the two changes in separate runs", other.Label(), w.Label())
+		if isPinned := slices.Contains(c.Duties[w.ID].Pin, c.service.Vertex); arrives || isPinned || !c.service.serves(other) {
+			c.outage(w.Vertex, false, fmt.Sprintf("%s may have no endpoint for a while, because %s", c.service.id(), reason))
+		} else {
+			c.verdict(MayDrop, w.Vertex, fmt.Sprintf("pods behind %s stop with no drain, because %s", c.service.id(), reason))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -53,9 +54,6 @@ func TestASwitchToFewerNewPodsIsWarnedOfAlsoIfTheOldOnesStay(t *testing.T) {
 }
 
 func TestARouteMayDropConnectionsIfItsNewServiceAlsoSelectsOldPodsOnAnotherPort(t *testing.T) {
-	leadingTo := func(backend string) *unstructured.Unstructured {
-		return table.Object("Ingress", "shop", "spec: {defaultBackend: {service: {name: "+backend+", port: {number: 80}}}}")
-	}
 	route := Route{Vertex: table.Vertex(leadingTo("web"), model.Node{}), Before: leadingTo("earlier"), After: leadingTo("web")}
 	for name, c := range map[string]struct {
 		oldLabels, target string
@@ -70,4 +68,17 @@ func TestARouteMayDropConnectionsIfItsNewServiceAlsoSelectsOldPodsOnAnotherPort(
 		scene := NewScene(Index{}, []Service{{Vertex: table.Vertex(made, model.Node{}), After: made, Declared: Selector(made)}}, []Workload{w}, route)
 		table.Equal(t, name, scene.Assess().Verdicts[route.ID].Loss, c.want)
 	}
+}
+
+func TestARouteHasDowntimeIfItLeavesADeletedServiceWhosePodsAllStop(t *testing.T) {
+	route := Route{Vertex: table.Vertex(leadingTo("web"), model.Node{}), Before: leadingTo("web"), After: leadingTo("next")}
+	pods := deployment("app: web", "http", 3)
+	for way, want := range map[Way]Loss{Replace: Downtime, Overlap: ""} {
+		scene := NewScene(Index{}, []Service{managed(service("app: web", "{port: 80}"), nil)}, []Workload{changed("pods", way, pods, pods)}, route)
+		table.Equal(t, fmt.Sprint("the way ", way), scene.Assess().Verdicts[route.ID].Loss, want)
+	}
+}
+
+func leadingTo(backend string) *unstructured.Unstructured {
+	return table.Object("Ingress", "shop", "spec: {defaultBackend: {service: {name: "+backend+", port: {number: 80}}}}")
 }
