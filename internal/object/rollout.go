@@ -42,7 +42,7 @@ func (r rollout) readiness() Readiness {
 	case r.updated < r.want:
 		return waiting("%d of %d pods updated", r.updated, r.want)
 	case r.total > r.want:
-		return waiting("%d old pods still to go", r.total-r.want)
+		return waiting("old pods still to go: %d", r.total-r.want)
 	case r.available < r.want:
 		return waiting("%d of %d pods available", r.available, r.want)
 	}

@@ -35,7 +35,7 @@ func TestJudgeWorkloads(t *testing.T) {
 		"rolled out":            {workload(deployment, "", replicas(3, 3, 3)), ready("")},
 		"scaled to zero":        {deployment + "spec: {replicas: 0}, status: {observedGeneration: 1}", ready("")},
 		"updating":              {workload(deployment, "", replicas(4, 1, 3)), waiting("1 of 3 pods updated")},
-		"old pods remain":       {workload(deployment, "", replicas(5, 3, 3)), waiting("2 old pods still to go")},
+		"old pods remain":       {workload(deployment, "", replicas(5, 3, 3)), waiting("old pods still to go: 2")},
 		"new pods start":        {workload(deployment, "", replicas(3, 3, 2)), waiting("2 of 3 pods available")},
 		"paused midway":         {workload(deployment, "paused: true", replicas(3, 1, 3)), held("paused: 1 of 3 pods updated")},
 		"paused when done":      {workload(deployment, "paused: true", replicas(3, 3, 3)), ready("")},

@@ -230,6 +230,8 @@ func TestNoLaterChangeSendsTrafficToPodsThatFailedTheirGate(t *testing.T) {
 		without.Add(deployment("web"), graph.State(resource.Absent))
 		s.wantReconcileRefused(without, defaults, "have not passed their beforeSwitch hooks")
 	}
+	s.Fail(s.Graph(testkit.Service(front, oldLabels), successor), engine.Options{NoPrune: true}, "have not passed their beforeSwitch hooks")
+	s.wantReconcileRefused(s.Graph(testkit.Service(front, oldLabels), successor), engine.Options{NoPrune: true}, "have not passed their beforeSwitch hooks")
 	routed := s.Graph(s.ingress("shop", front, 80))
 	routed.Add(testkit.Deployment("web", oldLabels, "app:2", 2), options...)
 	s.Create(s.ingress("shop", front, 80))

@@ -103,7 +103,7 @@ func (pl planner) judge(r *round, assessed traffic.Assessment) {
 		mayRest := !s.Decision.Action.Writes() && s.Decision.Handover != nil && s.Decision.Handover.Kind == resource.Overlap && verdict.Loss == traffic.Downtime
 		// A route that is not written loses traffic by the change of its backend.
 		if pl.opts.NoDowntime && (begins || mayRest || traffic.IsRoute(id.GroupKind())) && verdict.Loss != traffic.NoLoss && !verdict.Allowed {
-			way := "set allowDowntime on its node"
+			way := "set allowDowntime on " + n.Label()
 			if n.Leaving {
 				way = "keep it in the graph with the state absent and allowDowntime"
 			}

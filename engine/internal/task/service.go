@@ -61,6 +61,9 @@ func (r *serviceRules) decided(ctx context.Context, v *objectVisit) (err error) 
 		}
 		return err
 	}
+	if err := (switcher{v}).checkUnpinning(); err != nil {
+		return err
+	}
 	service := serviceOutlook(v.env, Snapshot{Settings: &v.node.Settings, Decision: &v.Decision})
 	if service.BreaksRoutes() && len(v.env.Traffic.Routes[v.node.ID.Namespace]) > 0 {
 		scene, _, err := v.scene(ctx)

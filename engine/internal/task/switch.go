@@ -9,7 +9,6 @@ import (
 
 	"github.com/stateengine/stateengine/engine/internal/cluster"
 	"github.com/stateengine/stateengine/engine/internal/handover"
-	"github.com/stateengine/stateengine/engine/internal/inventory"
 	"github.com/stateengine/stateengine/engine/internal/schedule"
 	"github.com/stateengine/stateengine/engine/internal/stage"
 	"github.com/stateengine/stateengine/engine/internal/traffic"
@@ -54,63 +53,6 @@ func (s switcher) hold(ctx context.Context, w *cluster.Writer) (stage.Progress, 
 // gated returns the workloads that the Service would select, and whose new pods may have a gate to pass.
 func (s switcher) gated() []*model.Vertex {
 	return slices.DeleteFunc(Selected(s.env, s.peers, s.Body), func(v *model.Vertex) bool { return !hasGate(s.env, v) || !s.isRecreated(v) })
-}
-
-// findUntested returns the workloads that have pods from an earlier run which have not passed their gate, and which the Service would reach.
-func (s switcher) findUntested(ctx context.Context) ([]traffic.Workload, error) {
-	hasUntested := func(m inventory.Member) bool {
-		return m.Namespace == s.node.ID.Namespace && (m.Handover.Gated || m.Handover.Rejected)
-	}
-	if !slices.ContainsFunc(s.env.handovers(), hasUntested) {
-		return nil, nil
-	}
-	scene, known, err := s.scene(ctx)
-	if !known {
-		return nil, err
-	}
-	return scene.WithUntestedFor(s.Body), nil
-}
-
-// restorePin gives a Service that someone has deleted the pin that it had, if the old pods are still there.
-func (s switcher) restorePin(w traffic.Workload) {
-	var serving *unstructured.Unstructured
-	for _, set := range w.Detached {
-		isBetter := object.Int(set, "status", "readyReplicas") > object.Int(serving, "status", "readyReplicas")
-		if isBetter && !handover.IsUntested(set) && traffic.Reaches(s.Body, set) {
-			serving = set
-		}
-	}
-	hash := object.PodLabels(serving)[object.HashLabel]
-	if hash == "" || s.Changed {
-		return
-	}
-	s.Body = s.Body.DeepCopy()
-	handover.SetPin(s.Body, w.Mark, hash)
-	s.After, s.Reason = s.Body, s.Reason+", and pinned to the old pods of "+w.Label()
-}
-
-// awaitGates holds a new Service back, since it has no old pods to be pinned to.
-func (s switcher) awaitGates(untested []traffic.Workload) []stage.Stage {
-	gates := s.env.Traffic.Gated[s.node.ID.Namespace] && !s.env.Hooks.Skip
-	if s.NeedsScene = s.NeedsScene || gates; s.env.Scenes == nil || object.Label(s.Body, object.PinLabel) != "" {
-		return nil
-	}
-	var awaited []*model.Vertex
-	if gates {
-		awaited = s.gated()
-	}
-	for _, w := range untested {
-		if w.After == nil {
-			return []stage.Stage{stage.Stop(stage.Hold("not created, because it would reach the pods of " + w.Label() + " that have not passed their beforeSwitch hooks"))}
-		}
-		awaited = append(awaited, w.Vertex)
-	}
-	if len(awaited) == 0 {
-		return nil
-	}
-	return []stage.Stage{{Name: "wait until its pods have passed their beforeSwitch hooks", Run: func(ctx context.Context, _ *cluster.Writer) (stage.Progress, error) {
-		return s.awaitWorkloads(ctx, awaited)
-	}}}
 }
 
 // awaitPods is the last look before the switch: the new selector has to find a ready pod, unless none is wanted.

@@ -1,11 +1,7 @@
 package traffic
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -14,67 +10,6 @@ import (
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
-
-// Way is how a run changes a workload's pods.
-type Way int
-
-// The ways. InPlace is an ordinary update, and the next three are the handovers.
-const (
-	Unchanged Way = iota
-	InPlace
-	Overlap
-	Roll
-	Replace
-	Removed
-)
-
-// Workload is a workload as it is, and as the run would leave it.
-type Workload struct {
-	*model.Vertex
-	// Before is nil for a workload that is missing, and After for one that is removed.
-	Before, After *unstructured.Unstructured
-	Way           Way
-	// Restarts tells that an update or a roll replaces the pods.
-	Restarts bool
-	// MaxReplicas, unless it is 0, is that of the graph's HPA. The HPA may scale the workload down to it while its pods are replaced.
-	MaxReplicas int64
-	// Detached are the ReplicaSets and pods of an unfinished handover that have ready pods.
-	Detached []*unstructured.Unstructured
-	// Declared are the pod labels that the graph asks for, even if the run does not write them.
-	Declared labels.Set
-	// Unknown tells that the pods' labels are known only after apply, and Undecided that the way is.
-	Unknown, Undecided bool
-	// Neighbours are the labels of all the pods that its own selector finds, if its pods' labels change in place.
-	Neighbours []labels.Set
-	// Mark is the value of the labels by which its handover marks Services.
-	Mark string
-	// Gated tells that beforeSwitch hooks have to pass before its new pods get traffic.
-	Gated bool
-	// Untested are Before and the detached ReplicaSets, as far as they have such new pods from an earlier run.
-	Untested []*unstructured.Unstructured
-	// Absent tells a removal among the graph's own nodes, and First one that comes before its successor is written.
-	Absent, First bool
-	// Kept tells that it has left the graph, and stays in the cluster all the same.
-	Kept  bool
-	Drain time.Duration
-}
-
-// Service is a Service as it is, and as the run would leave it.
-type Service struct {
-	// Vertex is nil for a Service outside the graph.
-	*model.Vertex
-	// After is nil for a Service that is deleted, and the same as Before for one that is not written.
-	Before, After *unstructured.Unstructured
-	Recreated     bool
-	// Declared is the selector that the graph asks for, even if the run does not write it.
-	Declared labels.Set
-	// Unknown tells that the selector is known only after apply.
-	Unknown bool
-	// Writable tells that the graph manages the selector, and that no veto or choice of nodes is in the way.
-	Writable bool
-	// Hooked tells that Before hooks have to pass before the Service is written.
-	Hooked bool
-}
 
 // Scene is one namespace.
 type Scene struct {
@@ -121,95 +56,6 @@ func (s Scene) ServicesAround(pods ...labels.Set) (services []Service) {
 		services = append(services, s.Services[place])
 	}
 	return services
-}
-
-// Duties are what a workload has to do for its Services, beyond keeping its old pods until no Service needs them.
-type Duties struct {
-	// Follow are the Services that have to select its old and its new pods alike, before its pods change.
-	Follow []Move
-	// Pin are the Services that have to be kept from its new pods until the switch.
-	Pin []*model.Vertex
-	// After are the nodes that have to be through before its pods change.
-	After []*model.Vertex
-	// Routes are those that have to leave its Services before its last pods stop.
-	Routes []*model.Vertex
-	// Blocked says why it must not change at all, and Refused why the run cannot succeed.
-	Blocked, Refused string
-	// Replicas is how many pods serve now in the workloads that it succeeds.
-	Replicas int64
-}
-
-// Move is a selector that a Service is given for a workload's sake.
-type Move struct {
-	Service  *model.Vertex
-	Selector labels.Set
-}
-
-// Loss is how much traffic a change may lose. Package engine documents the values for users.
-type Loss string
-
-// The losses, least first.
-const (
-	NoLoss   Loss = "no-loss"
-	MayDrop  Loss = "may-drop-connections"
-	Downtime Loss = "downtime"
-)
-
-// Verdict is a change's loss, and why.
-type Verdict struct {
-	Loss   Loss
-	Reason string
-	// Allowed tells that the user has asked for the loss, by allowDowntime or by a drain time of zero.
-	Allowed bool
-}
-
-// Assessment is what the rules say of a Scene, by object.
-type Assessment struct {
-	Duties   map[resource.ID]Duties
-	Verdicts map[resource.ID]Verdict
-	Warnings map[resource.ID][]string
-	// Outages has the Services that stay and may be left without an endpoint.
-	Outages map[resource.ID]Outage
-}
-
-// Outage is a Service's downtime. Lasting tells that no new pods end it.
-type Outage struct {
-	Verdict
-	Lasting bool
-}
-
-func newAssessment() Assessment {
-	return Assessment{map[resource.ID]Duties{}, map[resource.ID]Verdict{}, map[resource.ID][]string{}, map[resource.ID]Outage{}}
-}
-
-// judge gives a change a verdict, unless it has a worse one. A loss that is not allowed is worse than any that is.
-func (a Assessment) judge(id resource.ID, verdict Verdict) {
-	weight := func(v Verdict) int {
-		if v.Loss == NoLoss || v.Loss == "" {
-			return 0
-		}
-		return map[Loss]int{MayDrop: 1, Downtime: 2}[v.Loss]
-	}
-	switch old := a.Verdicts[id]; {
-	case weight(verdict) > weight(old) || old.Loss == "":
-		verdict.Allowed = verdict.Allowed && (old.Allowed || weight(old) == 0)
-		a.Verdicts[id] = verdict
-	case weight(verdict) == weight(old) && weight(old) > 0 && old.Allowed && !verdict.Allowed:
-		a.Verdicts[id] = verdict
-	case verdict.Loss == Downtime && !strings.Contains(old.Reason, verdict.Reason):
-		old.Reason += "; " + verdict.Reason
-		a.Verdicts[id] = old
-	}
-}
-
-func (a Assessment) warn(id resource.ID, format string, args ...any) {
-	a.Warnings[id] = append(a.Warnings[id], fmt.Sprintf(format, args...))
-}
-
-func (a Assessment) assign(w Workload, edit func(*Duties)) {
-	duties := a.Duties[w.ID]
-	edit(&duties)
-	a.Duties[w.ID] = duties
 }
 
 // Assess applies the rules to every Service that the run concerns.
@@ -346,67 +192,4 @@ func dependsOnAny(vertices []*model.Vertex, matches func(*model.Vertex) bool) bo
 		}
 	}
 	return false
-}
-
-// HasOldPods tells whether a live Deployment or StatefulSet is midway through a rollout.
-func HasOldPods(workload *unstructured.Unstructured) bool {
-	return object.Int(workload, "status", "updatedReplicas") < object.Int(workload, "status", "replicas")
-}
-
-func (w Workload) changes() bool { return w.Way != Unchanged || len(w.Detached) > 0 }
-
-// WillServe tells whether the run leaves the workload with pods that a Service reaches, or may reach.
-func (w Workload) WillServe(service *unstructured.Unstructured) bool {
-	return w.replicas() > 0 && (w.Unknown || Reaches(service, w.After))
-}
-
-// hasUntestedFor tells whether a Service that is not pinned would reach pods of the workload which have not passed their gate.
-func (w Workload) hasUntestedFor(service *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(w.Untested, func(u *unstructured.Unstructured) bool { return Reaches(service, u) })
-}
-
-// replicas is how many pods the workload will have. A DaemonSet's number is only in its status.
-func (w Workload) replicas() int64 {
-	switch {
-	case w.After == nil:
-		return 0
-	case w.MaxReplicas > 0:
-		return min(object.Size(w.After), w.MaxReplicas)
-	case w.ID.GroupKind() != object.DaemonSet:
-		return object.Size(w.After)
-	case w.Before == nil:
-		return 2 // It is not known, and there is likely more than one node.
-	}
-	return object.Size(w.Before)
-}
-
-func (s Service) id() resource.ID {
-	if s.Vertex != nil {
-		return s.ID
-	}
-	return object.IDOf(s.Before)
-}
-
-func (s Service) changes() bool { return s.Before != s.After }
-
-// marked tells whether a workload's handover has put a label on the Service, or the Service is created with that.
-func (s Service) marked(w Workload, label string) bool {
-	return w.Mark != "" && object.Label(cmp.Or(s.Before, s.After), label) == w.Mark
-}
-
-func (s Service) servesDetached(w Workload) bool {
-	return slices.ContainsFunc(w.Detached, func(u *unstructured.Unstructured) bool { return Reaches(s.Before, u) })
-}
-
-// concerns tells whether the Service sends traffic to a workload, or has to be kept from its new pods.
-func (s Service) concerns(w Workload) bool {
-	return s.serves(w) || w.Gated && Reaches(s.Before, w.After)
-}
-
-// serves tells whether the Service now sends traffic to a workload's pods.
-func (s Service) serves(w Workload) bool { return s.servesOwn(w) || s.servesDetached(w) }
-
-// servesOwn is serves for the pods that the workload controls, or is about to adopt.
-func (s Service) servesOwn(w Workload) bool {
-	return object.HasReadyPods(w.Before) && Reaches(s.Before, w.Before) || s.marked(w, object.BridgeLabel)
 }
