@@ -77,7 +77,7 @@ func drawNext(random dice, earlier []version) version {
 	if random.oneIn(6) {
 		v.kind, v.strategy = pick(random, "Deployment", "Deployment", "Deployment", "StatefulSet"), pick(random, "default", "default", "no-surge", "recreate")
 	}
-	if random.oneIn(6) {
+	if random.oneIn(4) {
 		v.port++
 	}
 	if random.oneIn(8) {

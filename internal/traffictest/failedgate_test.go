@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
@@ -265,4 +266,47 @@ func TestAServiceIsPinnedToThePodsThatServeItAfterAnAttemptWithOtherLabels(t *te
 	s.Converge(s.release(oldLabels, "app:1", options...), defaults)
 	s.wantImage(nil, "app:1", 2)
 	check()
+}
+
+// onPort returns a release whose Service leads to the pods' one port by its number.
+func (s *scenario) onPort(name string, port int32, image string) *graph.Graph {
+	made, pods := testkit.Service(name, oldLabels), testkit.Deployment("web", oldLabels, image, 2)
+	made.Spec.Ports[0].TargetPort = intstr.FromInt32(port)
+	pods.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: port}}
+	g := s.Graph(made)
+	g.Add(pods, gateFor("app:2")...)
+	return g
+}
+
+func TestAPinnedServiceWhoseDeletionIsRefusedStaysOnThePodsThatHaveItsPort(t *testing.T) {
+	s, opts := newScenario(t, ""), engine.Options{NoDowntime: true}
+	s.Apply(s.onPort(front, 8080, "app:1"), defaults)
+	s.Fail(s.onPort(front, 9090, "app:2"), defaults, "the smoke test failed")
+
+	renamed := s.onPort("other", 9090, "app:3")
+	sandboxtest.Eventually(t, "the old pods are held", func() (bool, string) {
+		result, _ := s.Engine(opts).Reconcile(t.Context(), renamed) // The deletion is refused in each pass.
+		node := testkit.ResultOf(t, result, "Deployment", "web")
+		return node.Phase == engine.Held || node.Phase == engine.Ready, node.Message
+	})
+	s.awaitImages(front, "app:1")
+
+	s.Converge(renamed, defaults)
+	s.awaitImages("other", "app:3")
+	s.WantNothingDetached()
+}
+
+func TestADeletedServiceIsNotRestoredOnOldPodsThatLackItsNewPort(t *testing.T) {
+	s := newScenario(t, "")
+	s.reconcileUntil("the install ends", s.onPort(front, 8080, "app:1"), defaults, isDone)
+	failing := s.onPort(front, 9090, "app:2")
+	s.reconcileFailing("the gate is reached", failing, defaults, func() bool { return len(s.List("v1", "Service")) == 2 })
+	s.Must(s.Client.Delete(t.Context(), s.Live(service(front))))
+
+	sandboxtest.Eventually(t, "a pass leaves the Service out", func() (bool, string) {
+		result, _ := s.Engine(defaults).Reconcile(t.Context(), failing) // The gate fails in each pass.
+		message := testkit.ResultOf(t, result, "Service", front).Message
+		return strings.Contains(message, "not created") || s.Live(service(front)) != nil, message
+	})
+	s.wantGone(service(front))
 }

@@ -157,7 +157,8 @@ func (r releaser) awaitService(ctx context.Context, live *unstructured.Unstructu
 	if progress := awaitNodes(r.peers, awaited, "the old pods stay"); progress.Stops() {
 		return progress, nil
 	}
-	if r.hasSuccessor(object.ServiceSelector(live)) && traffic.Reaches(live, r.current) {
+	isPinnedToOld := object.Label(live, object.PinLabel) != ""
+	if !isPinnedToOld && r.hasSuccessor(object.ServiceSelector(live)) && traffic.Reaches(live, r.current) {
 		return r.awaitEndpoints(ctx, live)
 	}
 	successors := r.successors(live)

@@ -126,6 +126,10 @@ func (s switcher) isRecreated(workload *model.Vertex) bool {
 
 // awaitWorkloads passes once each workload has ready pods for the new selector.
 func (s switcher) awaitWorkloads(ctx context.Context, workloads []*model.Vertex) (stage.Progress, error) {
+	undone, done := "not switched", "switches"
+	if s.Live == nil {
+		undone, done = "not created", "is created"
+	}
 	for _, workload := range workloads {
 		peer := s.peers.Now(workload)
 		var wait stage.Progress
@@ -133,11 +137,11 @@ func (s switcher) awaitWorkloads(ctx context.Context, workloads []*model.Vertex)
 		case peer.Decision.Excluded:
 			continue
 		case !serving && peer.Phase.Succeeded():
-			return stage.Hold("not switched, because " + workload.Label() + " has no ready pods for the new selector"), nil
+			return stage.Hold(undone + ", because " + workload.Label() + " has no ready pods for the new selector"), nil
 		case !serving && peer.Phase.Finished():
-			return stage.Skip("not switched, because of " + workload.Label()), nil
+			return stage.Skip(undone + ", because of " + workload.Label()), nil
 		case !serving:
-			wait = stage.WaitForPeers("switches once " + workload.Label() + " is ready")
+			wait = stage.WaitForPeers(done + " once " + workload.Label() + " is ready")
 		default:
 			ready, err := s.isStillReady(ctx, peer)
 			if err != nil {
@@ -146,7 +150,7 @@ func (s switcher) awaitWorkloads(ctx context.Context, workloads []*model.Vertex)
 			if ready {
 				continue
 			}
-			wait = stage.Poll("switches once " + workload.Label() + " is ready again")
+			wait = stage.Poll(done + " once " + workload.Label() + " is ready again")
 		}
 		wait.Release = schedule.Ready
 		return wait, nil

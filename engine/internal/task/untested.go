@@ -34,6 +34,7 @@ func (s switcher) findUntested(ctx context.Context) ([]traffic.Workload, error) 
 }
 
 // restorePin gives a Service that someone has deleted the pin that it had, if the old pods are still there.
+// A Service that the release changes would not fit those.
 func (s switcher) restorePin(w traffic.Workload) {
 	var serving *unstructured.Unstructured
 	for _, set := range w.Detached {
@@ -43,7 +44,7 @@ func (s switcher) restorePin(w traffic.Workload) {
 		}
 	}
 	hash := object.PodLabels(serving)[object.HashLabel]
-	if hash == "" || s.Changed {
+	if hash == "" || s.member.ArrivedAs != s.Want.Target() {
 		return
 	}
 	s.Body = s.Body.DeepCopy()

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/resource"
 )
 
@@ -86,8 +85,5 @@ func (w Workload) strands(service *unstructured.Unstructured) bool {
 	if !Reaches(service, w.After) {
 		return w.Way != Overlap
 	}
-	had, has := containerPorts(w.Before), containerPorts(w.After)
-	return len(has) > 0 && slices.ContainsFunc(object.Items(service, "spec", "ports"), func(port *unstructured.Unstructured) bool {
-		return slices.Contains(had, targetOf(port)) && !slices.Contains(has, targetOf(port))
-	})
+	return !worksOn(service, w)
 }

@@ -42,8 +42,8 @@ func (s Scene) assess(service Service, a Assessment) {
 			if w.First {
 				c.verdict(Downtime, w.Vertex, w.stopsFirst())
 			}
-			// The deletion may yet be refused, and the Service must not be left pinned to pods that are gone.
-			if service.marked(w, object.PinLabel) && Reaches(service.Before, w.After) && !w.strands(service.Before) {
+			// The deletion may yet be refused. So the Service follows if it can, and else keeps the old pods.
+			if service.marked(w, object.PinLabel) && worksOn(service.Before, w) {
 				c.pin(w)
 			}
 		}

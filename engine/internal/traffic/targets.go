@@ -47,6 +47,14 @@ func misleads(service, workload *unstructured.Unstructured) bool {
 	return Reaches(service, workload) && !DeclaresTargets(workload, service)
 }
 
+// worksOn tells whether a Service, as it is, would work on a workload's new pods as well as on its old ones.
+func worksOn(service *unstructured.Unstructured, w Workload) bool {
+	had, has := containerPorts(append([]*unstructured.Unstructured{w.Before}, w.Detached...)...), containerPorts(w.After)
+	return Reaches(service, w.After) && (len(has) == 0 || !slices.ContainsFunc(object.Items(service, "spec", "ports"), func(port *unstructured.Unstructured) bool {
+		return slices.Contains(had, targetOf(port)) && !slices.Contains(has, targetOf(port))
+	}))
+}
+
 // judgeSuccession finds a Service that changes the number of a targetPort while it selects both a workload that is removed and its successor.
 func (c *serviceCase) judgeSuccession(w Workload) {
 	s := c.service
