@@ -127,7 +127,7 @@ func (r *reaches) state() reach {
 	state := reach{}
 	for _, slice := range r.slices {
 		for _, endpoint := range slice.Endpoints {
-			if container := r.containers[endpoint.TargetRef.Name]; *endpoint.Conditions.Ready && len(container.Ports) > 0 {
+			if container := r.containers[endpoint.TargetRef.Name]; *endpoint.Conditions.Ready && len(slice.Ports) > 0 && len(container.Ports) > 0 {
 				state.add(slice.Labels[discoveryv1.LabelServiceName], container.Image, container.Ports[0].ContainerPort == *slice.Ports[0].Port)
 			}
 		}
@@ -149,8 +149,10 @@ func (r *reaches) selected() reach {
 		}
 		for _, pod := range pods {
 			container, port := object.Containers(&pod)[0], object.Items(&service, "spec", "ports")[0]
-			hasPort := object.String(port, "targetPort") != "" || object.Int(port, "targetPort") == object.Int(object.Items(container, "ports")[0], "containerPort")
-			if object.PodServes(&pod) && object.Selects(object.ServiceSelector(&service), pod.GetLabels()) {
+			name, declared := object.String(port, "targetPort"), object.Items(container, "ports")[0]
+			hasPort := name != "" || object.Int(port, "targetPort") == object.Int(declared, "containerPort")
+			// A pod that lacks a named port gets no traffic.
+			if (name == "" || name == object.String(declared, "name")) && object.PodServes(&pod) && object.Selects(object.ServiceSelector(&service), pod.GetLabels()) {
 				state.add(service.GetName(), object.String(container, "image"), hasPort)
 			}
 		}

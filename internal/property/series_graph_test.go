@@ -23,6 +23,7 @@ type version struct {
 	kind, strategy   string
 	gated            bool
 	replicas, port   int32
+	portName         string
 	// namedPort has the Services lead to the container's port by its name.
 	namedPort bool
 	services  []string
@@ -32,6 +33,8 @@ type version struct {
 	backend string
 	// namesTheOld gives the state absent to the workloads and Services that the version lacks, which are otherwise pruned.
 	namesTheOld bool
+	// allowsDowntime is for the Services that are absent.
+	allowsDowntime bool
 }
 
 var (
@@ -47,10 +50,10 @@ const (
 
 func drawVersion(random dice) version {
 	v := version{
-		name: "web", app: "a", image: "app:0", kind: "Deployment", strategy: "default", gated: !random.oneIn(4), replicas: 1, port: 8080,
+		name: "web", app: "a", image: "app:0", kind: "Deployment", strategy: "default", gated: !random.oneIn(4), replicas: 1, port: 8080, portName: "http",
 		namedPort: random.oneIn(2), services: seriesServices[:pick(random, 1, 1, 2)], order: pick(random, "", "", "services first", "workload first"),
 	}
-	if random.oneIn(2) {
+	if !random.oneIn(4) {
 		v.backend = v.services[0]
 	}
 	return v
@@ -68,11 +71,11 @@ func drawNext(random dice, earlier []version) version {
 	if random.oneIn(4) {
 		v.app = pick(random, "a", "b", "c")
 	}
-	if random.oneIn(4) {
+	if random.oneIn(6) {
 		v.name = pick(random, seriesDeployments...)
 	}
-	if random.oneIn(6) {
-		v.gated = !v.gated
+	if random.oneIn(4) {
+		v.gated = !random.oneIn(3)
 	}
 	if random.oneIn(6) {
 		v.kind, v.strategy = pick(random, "Deployment", "Deployment", "Deployment", "StatefulSet"), pick(random, "default", "default", "no-surge", "recreate")
@@ -81,9 +84,12 @@ func drawNext(random dice, earlier []version) version {
 		v.port++
 	}
 	if random.oneIn(8) {
+		v.portName, v.namedPort = pick(random, "http", "api"), random.oneIn(2)
+	}
+	if random.oneIn(8) {
 		v.replicas = 3 - v.replicas
 	}
-	if random.oneIn(3) {
+	if random.oneIn(2) {
 		v.services = pick(random, seriesServices[:1], seriesServices[1:], seriesServices)
 	}
 	if v.backend != "" && (!slices.Contains(v.services, v.backend) || random.oneIn(4)) {
@@ -93,21 +99,21 @@ func drawNext(random dice, earlier []version) version {
 	if strings.HasSuffix(v.image, unreadySuffix) {
 		v.kind = "Deployment"
 	}
-	v.namesTheOld = random.oneIn(3)
+	v.namesTheOld, v.allowsDowntime = random.oneIn(2), !random.oneIn(3)
 	return v
 }
 
 func (v version) workload() client.Object {
 	return workload{
 		settings: settings{name: v.name}, kind: v.kind, strategy: v.strategy, replicas: v.replicas,
-		app: v.app, tier: "web", version: "1", image: v.image, portName: "http", port: v.port,
+		app: v.app, tier: "web", version: "1", image: v.image, portName: v.portName, port: v.port,
 	}.object()
 }
 
 func (v version) service(name string) *corev1.Service {
 	made := testkit.Service(name, testkit.Labels{"app": v.app})
 	if made.Spec.Ports[0].TargetPort = intstr.FromInt32(v.port); v.namedPort {
-		made.Spec.Ports[0].TargetPort = intstr.FromString("http")
+		made.Spec.Ports[0].TargetPort = intstr.FromString(v.portName)
 	}
 	return made
 }
@@ -138,7 +144,10 @@ func (v version) graph(e *testkit.Env, gate hooks.Hook) *graph.Graph {
 	}
 	if v.namesTheOld {
 		for _, obj := range lacks {
-			g.Add(obj, graph.State(resource.Absent))
+			node := g.Add(obj, graph.State(resource.Absent))
+			if v.allowsDowntime && slices.Contains(seriesServices, obj.GetName()) {
+				node.With(graph.AllowDowntime())
+			}
 		}
 	}
 	if v.backend != "" {

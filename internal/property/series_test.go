@@ -61,6 +61,8 @@ type series struct {
 	reconciles bool
 	// admitted are the images that a graph has declared with no gate in their way.
 	admitted []string
+	// allowed are the Services that a graph has given allowDowntime.
+	allowed []string
 	// plans are those since a version was last done. A loss that one of them has announced may come in a later run.
 	plans []*engine.Plan
 	// writesLeft counts down to where a version's runs are cut short.
@@ -109,6 +111,11 @@ func (s *series) release(v version) (done bool, err error) {
 	}
 	s.log.plan(plan)
 	s.plans = append(s.plans, plan)
+	for _, name := range seriesServices {
+		if v.namesTheOld && v.allowsDowntime && !slices.Contains(v.services, name) {
+			s.allowed = append(s.allowed, name)
+		}
+	}
 	// A gate runs only in an overlap.
 	if change := testkit.ChangeOf(s.T, plan, v.kind, v.name); !v.gated || v.kind != "Deployment" || change.Action == engine.Create || change.Handover != nil && change.Handover.Kind != resource.Overlap {
 		s.admitted = append(s.admitted, v.image)
@@ -123,7 +130,7 @@ func (s *series) release(v version) (done bool, err error) {
 	during := slices.CompactFunc(s.reaches.replay(), func(a, b reach) bool { return maps.EqualFunc(a, b, slices.Equal) })
 	s.log.add("the traffic went from %v through %v", before, during)
 	for name := range before {
-		isExcused := !s.opts.NoDowntime && slices.ContainsFunc(s.plans, func(plan *engine.Plan) bool { return saysDowntime(plan, name) || saysPortGap(plan) })
+		isExcused := (!s.opts.NoDowntime || slices.Contains(s.allowed, name)) && slices.ContainsFunc(s.plans, func(plan *engine.Plan) bool { return saysDowntime(plan, name) || saysPortGap(plan) })
 		if !isExcused && !before.fails(name) && slices.ContainsFunc(during, func(state reach) bool { return state.fails(name) }) {
 			s.T.Errorf("%s was left with no ready endpoint or with a wrong one, and no plan allowed that", name)
 		}
