@@ -43,8 +43,8 @@ func TestASeriesOfReleasesLosesNoTrafficAndSendsNoneToRejectedPods(t *testing.T)
 				s.lose(pick[client.Object](random, last.service(seriesServices[0]), last.service(seriesServices[1]), last.workload()))
 			}
 			versions = append(versions, drawNext(random, versions))
-			s.writesLeft.Store(pick(random, unlimited, unlimited, 1+random.Int64N(8)))
-			if s.release(versions[len(versions)-1]); e.T.Failed() {
+			s.writesLeft.Store(pick(random, unlimited, unlimited, 1+random.Int64N(12)))
+			if _, _ = s.release(versions[len(versions)-1]); e.T.Failed() { // Any version may fail or be refused.
 				return
 			}
 		}

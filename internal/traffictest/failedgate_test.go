@@ -21,10 +21,10 @@ import (
 	"github.com/stateengine/stateengine/resource"
 )
 
-// gateFor returns the options of a Deployment whose gate fails one image.
-func gateFor(rejected string) []graph.Option {
+// failingApp2 returns the options of a Deployment whose gate fails the image app:2, and no other.
+func failingApp2() []graph.Option {
 	return gated(func(_ context.Context, call hooks.Call) (hooks.Result, error) {
-		if made, ok := call.Desired.(*appsv1.Deployment); !ok || made.Spec.Template.Spec.Containers[0].Image == rejected {
+		if made, ok := call.Desired.(*appsv1.Deployment); !ok || made.Spec.Template.Spec.Containers[0].Image == "app:2" {
 			return hooks.Result{}, errors.New("the smoke test failed")
 		}
 		return hooks.Result{}, nil
@@ -52,7 +52,7 @@ func (s *scenario) applyPastRejected(g *graph.Graph, image string) {
 }
 
 func TestReconcileRestoresADeletedServiceOnTheOldPodsAfterAFailedGate(t *testing.T) {
-	s, options := newScenario(t, ""), gateFor("app:2")
+	s, options := newScenario(t, ""), failingApp2()
 	s.reconcileUntil("the install ends", s.release(oldLabels, "app:1", options...), defaults, isDone)
 	failing := s.release(oldLabels, "app:2", options...)
 	s.reconcileFailing("the gate is reached", failing, defaults, func() bool { return len(s.List("v1", "Service")) == 2 })
@@ -74,16 +74,16 @@ func TestANewServiceWaitsUntilThePodsThatFailedTheirGateAreGone(t *testing.T) {
 		labels  testkit.Labels
 		options []graph.Option
 	}{
-		"the gate stays":                   {oldLabels, gateFor("app:2")},
+		"the gate stays":                   {oldLabels, failingApp2()},
 		"the gate is removed":              {oldLabels, nil},
-		"the new pods have further labels": {testkit.Labels{"app": "old", "track": "new"}, gateFor("app:2")},
+		"the new pods have further labels": {testkit.Labels{"app": "old", "track": "new"}, failingApp2()},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
 			testkit.SampleOf(t, cases, name)
 			s := newScenario(t, "")
-			s.Apply(s.release(oldLabels, "app:1", gateFor("app:2")...), defaults)
-			s.Fail(s.release(oldLabels, "app:2", gateFor("app:2")...), defaults, "the smoke test failed")
+			s.Apply(s.release(oldLabels, "app:1", failingApp2()...), defaults)
+			s.Fail(s.release(oldLabels, "app:2", failingApp2()...), defaults, "the smoke test failed")
 			// No Service is left to tell the old pods from those that have failed.
 			s.Must(s.Client.Delete(t.Context(), s.Live(service(front))))
 
@@ -103,7 +103,7 @@ func TestAGateHoldsForADeploymentThatHasNoReadyPods(t *testing.T) {
 	for name, predecessor := range cases {
 		t.Run(name, func(t *testing.T) {
 			testkit.SampleOf(t, cases, name)
-			s, options := newScenario(t, ""), gateFor("app:2")
+			s, options := newScenario(t, ""), failingApp2()
 			if predecessor != "" {
 				s.Apply(s.Graph(testkit.Service(front, oldLabels), testkit.Deployment(predecessor, oldLabels, "app:1", 2)), defaults)
 			}
@@ -131,7 +131,7 @@ func TestAPinnedServiceWhoseDeletionIsRefusedKeepsItsEndpoints(t *testing.T) {
 	for name, labels := range labelsOfTheNewPods {
 		t.Run(name, func(t *testing.T) {
 			testkit.SampleOf(t, labelsOfTheNewPods, name)
-			s, options := newScenario(t, ""), gateFor("app:2")
+			s, options := newScenario(t, ""), failingApp2()
 			withOther := func(image string) *graph.Graph {
 				g := s.release(oldLabels, image, options...)
 				g.Add(testkit.Service("other", oldLabels))
@@ -162,7 +162,7 @@ func (s *scenario) killRelease(plural string, options []graph.Option) {
 }
 
 func TestARolloutDoesNotEmptyAServiceThatAKilledRunHasPinned(t *testing.T) {
-	s, options := newScenario(t, ""), gateFor("app:2")
+	s, options := newScenario(t, ""), failingApp2()
 	s.Apply(s.release(oldLabels, "app:1", options...), defaults)
 	check := s.keepsEndpoints(front, 2, 2)
 	s.killRelease("services", options)
@@ -177,7 +177,7 @@ func TestARolloutDoesNotEmptyAServiceThatAKilledRunHasPinned(t *testing.T) {
 }
 
 func TestPodsThatFailedTheirGateMeetItAgainAfterACorrectionIsCalledOff(t *testing.T) {
-	s, options := newScenario(t, ""), gateFor("app:2")
+	s, options := newScenario(t, ""), failingApp2()
 	s.Apply(s.release(oldLabels, "app:1", options...), defaults)
 	s.Fail(s.release(oldLabels, "app:2", options...), defaults, "the smoke test failed")
 	s.killRelease("replicasets", options)
@@ -187,7 +187,7 @@ func TestPodsThatFailedTheirGateMeetItAgainAfterACorrectionIsCalledOff(t *testin
 }
 
 func TestARestoredServiceLosesItsPinWhenTheDeploymentLeavesTheGraph(t *testing.T) {
-	s, options := newScenario(t, ""), gateFor("app:2")
+	s, options := newScenario(t, ""), failingApp2()
 	s.reconcileUntil("the install ends", s.release(oldLabels, "app:1", options...), defaults, isDone)
 	failing := s.release(oldLabels, "app:2", options...)
 	s.reconcileFailing("the gate is reached", failing, defaults, func() bool { return len(s.List("v1", "Service")) == 2 })
@@ -274,7 +274,7 @@ func (s *scenario) onPort(name string, port int32, image string) *graph.Graph {
 	made.Spec.Ports[0].TargetPort = intstr.FromInt32(port)
 	pods.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: port}}
 	g := s.Graph(made)
-	g.Add(pods, gateFor("app:2")...)
+	g.Add(pods, failingApp2()...)
 	return g
 }
 

@@ -10,7 +10,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/stateengine/stateengine/engine"
 	"github.com/stateengine/stateengine/graph"
 	"github.com/stateengine/stateengine/internal/object"
 	"github.com/stateengine/stateengine/internal/testkit"
@@ -83,14 +82,6 @@ func TestAKeptWorkloadThatStillGetsTrafficIsWarnedOf(t *testing.T) {
 	if text := warnings(version("new", newLabels)); text != "" {
 		t.Errorf("with other labels it warns: %s", text)
 	}
-}
-
-func TestAnOverlapWhoseOldPodsAnotherDeploymentWouldAdoptIsRefusedUnderNoDowntime(t *testing.T) {
-	s, web, legacy := newScenario(t, ""), testkit.Labels{"app": "web"}, testkit.Labels{"app": "legacy"}
-	s.Apply(s.Graph(testkit.Service("web", web), testkit.Deployment("web", web, "app:1", 1)), defaults)
-	next := s.Graph(testkit.Service("web", web), testkit.Deployment("web", legacy, "app:1", 1), testkit.Deployment("next", web, "app:2", 1))
-	s.Fail(next, engine.Options{Recreate: true, NoDowntime: true}, "would lose traffic", "adopt and stop")
-	s.WantNoWrites()
 }
 
 // admitted returns the values of the label app that the NetworkPolicy db admits. Any goroutine may call it.

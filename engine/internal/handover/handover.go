@@ -44,6 +44,8 @@ var (
 // Handover is the handover of one object.
 type Handover struct {
 	inventory.Handover
+	// Rivals are the selectors of other Deployments, from which an overlap hides its ReplicaSets.
+	Rivals []labels.Selector
 	// client can only read and make dry runs, until a stage is run with a Writer.
 	client *cluster.Writer
 	id     resource.ID
@@ -131,7 +133,8 @@ func (h *Handover) markChildren(ctx context.Context) error {
 			if h.Rejected && kind == ReplicaSets && object.Label(child, object.DetachedLabel) == "" {
 				marked[object.UntestedLabel] = h.mark
 			}
-			if err := h.client.Relabel(ctx, child, marked); err != nil {
+			// A rival adopts a ReplicaSet as soon as that has no owner, so this cannot wait until the old workload is gone.
+			if err := h.client.Relabel(ctx, child, h.hiddenFromRivals(marked)); err != nil {
 				return err
 			}
 		}

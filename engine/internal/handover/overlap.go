@@ -19,7 +19,7 @@ import (
 
 // prepareOverlap decides which detached ReplicaSets the new Deployment may
 // adopt. One with its very template becomes its current one, which restarts
-// nothing and is how going back works with no spare capacity. Any other it
+// nothing and is how going back works with no spare capacity, unless a rival would be quicker. Any other it
 // would scale down before its own pods are ready, so that one gets another value for a
 // label by which it would be found. Its pods keep their labels.
 func (h *Handover) prepareOverlap(ctx context.Context, body *unstructured.Unstructured) error {
@@ -33,16 +33,19 @@ func (h *Handover) prepareOverlap(ctx context.Context, body *unstructured.Unstru
 	}
 	selector := object.Selector(body, "spec", "selector")
 	serves := func(set *unstructured.Unstructured) bool { return object.Int(set, "status", "readyReplicas") > 0 }
+	hasRival := func(set *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(h.Rivals, func(rival labels.Selector) bool { return rival.Matches(object.PodLabels(set)) })
+	}
 	for _, set := range sets {
 		switch {
 		case object.Terminating(set):
-		case sameTemplate(set, defaulted):
+		case sameTemplate(set, defaulted) && !hasRival(set):
 			err = h.client.Relabel(ctx, set, h.marked(object.PodLabels(set)))
 		case !serves(set) && slices.ContainsFunc(sets, serves):
 			// An old revision, or a replacement that never got ready and still takes up quota.
 			err = h.client.DeleteUnchanged(ctx, set, metav1.DeletePropagationForeground)
 		default:
-			err = h.client.Relabel(ctx, set, h.hiddenFrom(selector, set.GetLabels()))
+			err = h.client.Relabel(ctx, set, h.hiddenFromRivals(h.hiddenFrom(selector, set.GetLabels())))
 		}
 		if err != nil {
 			return err
@@ -118,6 +121,16 @@ func HideFrom(deployment *unstructured.Unstructured, marks []string) stage.Stage
 		}
 		return stage.Progress{}, nil
 	}}
+}
+
+// hiddenFromRivals returns the labels of an overlap's ReplicaSet, changed so that no rival finds it.
+func (h *Handover) hiddenFromRivals(own labels.Set) labels.Set {
+	for _, rival := range h.Rivals {
+		if h.Kind == resource.Overlap {
+			own = h.hiddenFrom(rival, own)
+		}
+	}
+	return own
 }
 
 // hiddenFrom returns a ReplicaSet's labels with the mark, and changed in one key if

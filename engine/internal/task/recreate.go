@@ -80,8 +80,11 @@ func (r recreator) mendsReplicaSet() bool {
 func (r recreator) whyNoRollout(ctx context.Context) (string, error) {
 	if loses, err := r.needsOverlap(ctx); err != nil {
 		return "", err
-	} else if loses || r.wouldEmptyPinned() {
+	} else if loses {
 		return "its rollout would lose connections, so an overlap takes its place", nil
+	}
+	if r.wouldEmptyPinned() {
+		return "its unfinished overlap has pinned a Service, so another overlap takes the place of a rollout", nil
 	}
 	if back, err := r.goesBack(ctx); err != nil || !back {
 		return "", err
@@ -194,7 +197,7 @@ func (r recreator) stages(ctx context.Context) ([]stage.Stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	detach := r.handover(record).Detach(r.Live)
+	detach := r.detaching(record).Detach(r.Live)
 	deleteOld := detach.Run
 	detach.Check = r.checkHandover
 	detach.Run = func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
@@ -212,6 +215,13 @@ func (r recreator) stages(ctx context.Context) ([]stage.Stage, error) {
 		return progress, nil
 	}
 	return slices.Concat(stages, []stage.Stage{detach}, r.creation(record)), nil
+}
+
+// detaching returns the handover for the stages that leave pods without their workload.
+func (r recreator) detaching(record inventory.Handover) *handover.Handover {
+	h := r.handover(record)
+	h.Rivals = r.duties.Rivals
+	return h
 }
 
 // replacement lists what is left of a recreate once the old object is deleted.
@@ -235,7 +245,7 @@ func (r recreator) expansion(ctx context.Context, record inventory.Handover) ([]
 }
 
 func (r recreator) creation(record inventory.Handover) []stage.Stage {
-	h := r.handover(record)
+	h := r.detaching(record)
 	services := map[string]labels.Set{}
 	for _, move := range r.duties.Follow {
 		services[move.Service.ID.Name] = move.Selector

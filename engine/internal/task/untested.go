@@ -82,6 +82,9 @@ func (s switcher) checkUnpinning() error {
 	if mark == "" || s.Action != stage.Update || traffic.ChangesSelector(s.Body, s.Live) {
 		return nil
 	}
+	if !s.Changed && object.Label(s.Body, object.PinLabel) == "" {
+		s.Reason = "it is still pinned by an unfinished handover"
+	}
 	for _, m := range s.env.handovers() {
 		if handover.Mark(s.env.Ownership.SetID, m.ID) != mark || !m.Handover.Gated {
 			continue

@@ -20,6 +20,8 @@ type Duties struct {
 	After []*model.Vertex
 	// Routes are those that have to leave its Services before its last pods stop.
 	Routes []*model.Vertex
+	// Rivals are the selectors of other Deployments, which would adopt the ReplicaSets that it detaches.
+	Rivals []labels.Selector
 	// Blocked says why it must not change at all, and Refused why the run cannot succeed.
 	Blocked, Refused string
 	// Replicas is how many pods serve now in the workloads that it succeeds.

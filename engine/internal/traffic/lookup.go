@@ -3,6 +3,7 @@ package traffic
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/stateengine/stateengine/internal/object"
@@ -51,6 +52,8 @@ func (x byLabel) under(places []int, sets ...labels.Set) []int {
 // lookup finds, in a Scene, the workloads that a Service may concern, and the other way round.
 type lookup struct {
 	workloads, services byLabel
+	// deployments has the Deployments among the workloads, by a label of each of their selectors.
+	deployments byLabel
 	// unknown are the workloads that any Service may select.
 	unknown []int
 	// removed are the workloads that the run removes.
@@ -66,13 +69,21 @@ type lookup struct {
 }
 
 func newLookup(services []Service, workloads []Workload, routes []Route) lookup {
-	l := lookup{workloads: byLabel{}, services: byLabel{}, places: map[resource.ID]int{}}
+	l := lookup{workloads: byLabel{}, services: byLabel{}, deployments: byLabel{}, places: map[resource.ID]int{}}
 	for i, w := range workloads {
 		if l.workloads.add(i, w.allLabels()...); w.Unknown {
 			l.unknown = append(l.unknown, i)
 		}
 		if l.places[w.ID] = i; w.Way == Removed && w.Before != nil {
 			l.removed = append(l.removed, i)
+		}
+	}
+	key := func(deployment *unstructured.Unstructured) labels.Set {
+		return l.workloads.rarest(object.Strings(deployment, "spec", "selector", "matchLabels"))
+	}
+	for i, w := range workloads {
+		if w.ID.GroupKind() == object.Deployment {
+			l.deployments.add(i, key(w.Before), key(w.After))
 		}
 	}
 	for i, s := range services {

@@ -91,6 +91,16 @@ func (w Workload) hasUntestedFor(service *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(w.Untested, func(u *unstructured.Unstructured) bool { return Reaches(service, u) })
 }
 
+// selectors are the one that the workload has, and the one that it will have.
+func (w Workload) selectors() (selectors []labels.Selector) {
+	for _, u := range []*unstructured.Unstructured{w.Before, w.After} {
+		if u != nil {
+			selectors = append(selectors, object.Selector(u, "spec", "selector"))
+		}
+	}
+	return selectors
+}
+
 // replicas is how many pods the workload will have. A DaemonSet's number is only in its status.
 func (w Workload) replicas() int64 {
 	switch {

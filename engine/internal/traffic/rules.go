@@ -304,27 +304,12 @@ func (c *serviceCase) inheritReplicas() {
 	}
 }
 
-// judgeAdoption finds another workload whose selector matches the old pods of an overlap, or will. Its controller adopts them, and stops them as its own.
+// judgeAdoption finds a Deployment whose selector matches the pods of another one that has a roll. It adopts their ReplicaSet, and stops
+// them as its own. An overlap hides its ReplicaSets from such a rival, but in a roll they have to be found by the replacement.
 func (c *serviceCase) judgeAdoption(w Workload) {
-	if w.Way != Overlap || w.Before == nil {
-		return
-	}
-	matches := func(other *unstructured.Unstructured) bool {
-		return object.Selects(object.Strings(other, "spec", "selector", "matchLabels"), object.PodLabels(w.Before))
-	}
-	for _, other := range c.near {
-		arrives := other.changes() && matches(other.After)
-		isThere := matches(other.Before) && c.service.servesOwn(w)
-		if other.ID == w.ID || other.ID.GroupKind() != w.ID.GroupKind() || !arrives && !isThere {
-			continue
-		}
-		reason := fmt.Sprintf("the selector of %s matches the old pods of %s, which it would adopt and stop: "+
-			"give it a selector of its own, or make the two changes in separate runs", other.Label(), w.Label())
-		if isPinned := slices.Contains(c.Duties[w.ID].Pin, c.service.Vertex); arrives || isPinned || !c.service.serves(other) {
-			c.outage(w.Vertex, false, fmt.Sprintf("%s may have no endpoint for a while, because %s", c.service.id(), reason))
-		} else {
-			c.verdict(MayDrop, w.Vertex, fmt.Sprintf("pods behind %s stop with no drain, because %s", c.service.id(), reason))
-		}
+	if rivals := c.rivalsOf(w); w.Way == Roll && len(rivals) > 0 {
+		c.outage(w.Vertex, false, fmt.Sprintf("%s may have no endpoint for a while, because the selector of %s matches the pods of %s, which it would adopt and stop: "+
+			"give it a selector of its own, or make the two changes in separate runs", c.service.id(), rivals[0].ID, w.ID))
 	}
 }
 

@@ -75,6 +75,11 @@ func TestTheRulesKeepAServiceOrSayWhatItLoses(t *testing.T) {
 	}
 	on8080, on9090, onBoth := onPort("8080"), onPort("9090"), onPort("8080}, {containerPort: 9090")
 	renumbers := managed(service("track: blue", "{port: 80, targetPort: 8080}"), service("track: blue", "{port: 80, targetPort: 9090}"))
+	pinned := service("track: blue, pod-template-hash: new", "{port: 80, targetPort: 9090}")
+	pinned.SetLabels(map[string]string{object.PinLabel: "mark"})
+	detaches := func(set *unstructured.Unstructured) func(*Workload) {
+		return func(w *Workload) { w.Mark, w.Detached = "mark", append(w.Detached, set) }
+	}
 	unready := blue.DeepCopy()
 	delete(unready.Object, "status")
 	restarts, gated := func(w *Workload) { w.Restarts = true }, func(w *Workload) { w.Gated = true }
@@ -116,7 +121,7 @@ func TestTheRulesKeepAServiceOrSayWhatItLoses(t *testing.T) {
 		"a workload that leaves to another":   {stays, all{changed("a", InPlace, blue, green), changed("b", InPlace, nil, blue)}, []string{"a: waits for b"}},
 		"a gate and a new selector":           {switches, all{with(changed("a", Overlap, blue, green), gated)}, nil},
 		"a gate and the same selector":        {stays, all{with(changed("a", Overlap, blue, blue), gated)}, []string{"a: pins web"}},
-		"a gate and a shared Service":         {stays, all{with(changed("a", Overlap, blue, blue), gated), changed("b", Unchanged, blue, blue)}, []string{"a" + mayDrop, "a: refused"}},
+		"a gate and a shared Service":         {stays, all{with(changed("a", Overlap, blue, blue), gated), changed("b", Unchanged, blue, blue)}, []string{"a: refused"}},
 		"a gate and a deleted Service":        {managed(toBlue, nil), all{with(changed("a", Overlap, blue, blue), gated)}, []string{"a: refused", "web" + downtime}},
 		"an overlap and a new port number":    {managed(toBlue, service("track: blue", "{port: 80, targetPort: 9090}")), all{changed("a", Overlap, blue, deployment("app: web, track: blue", "http, containerPort: 9090", 3))}, []string{"a: pins web"}},
 		"a number that no pod declares":       {managed(toBlue, service("track: blue", "{port: 80, targetPort: 9090}")), all{changed("a", Overlap, blue, blue)}, []string{"a: pins web", "web" + downtime}},
@@ -127,8 +132,11 @@ func TestTheRulesKeepAServiceOrSayWhatItLoses(t *testing.T) {
 		"a gate and no ready pods":            {stays, all{with(changed("a", Overlap, unready, blue), gated)}, []string{"a: pins web"}},
 		"a gate and a predecessor":            {stays, all{changed("a", Removed, blue, nil), with(changed("b", Overlap, unready, blue), gated)}, []string{"b: pins web"}},
 		"a gate and a StatefulSet before":     {stays, all{changed("a", Removed, onePod, nil), with(changed("b", Overlap, unready, blue), gated)}, []string{"b: refused"}},
-		"an overlap beside the same selector": {stays, all{changed("a", Overlap, blue, blue), changed("b", Unchanged, blue, blue)}, []string{"a" + mayDrop}},
-		"a gate and an unfinished rename":     {stays, all{with(changed("a", Overlap, blue, blue), gated), changed("b", Removed, blue, nil)}, []string{"a" + downtime, "a: pins web"}},
+		"an overlap beside the same selector": {stays, all{changed("a", Overlap, blue, blue), changed("b", Unchanged, blue, blue)}, nil},
+		"a roll beside the same selector":     {stays, all{changed("a", Roll, blue, blue), changed("b", Removed, blue, nil)}, []string{"a" + downtime}},
+		"a gate and an unfinished rename":     {stays, all{with(changed("a", Overlap, blue, blue), gated), changed("b", Removed, blue, nil)}, []string{"a: pins web"}},
+		"a rename that ends a pin":            {managed(pinned, renumbers.After), all{with(changed("a", Removed, on9090, nil), detaches(on8080)), changed("b", InPlace, nil, on9090)}, []string{"web" + mayDrop}},
+		"the same on one port":                {managed(pinned, renumbers.After), all{with(changed("a", Removed, on9090, nil), detaches(on9090)), changed("b", InPlace, nil, on9090)}, nil},
 		"a selector that is not known yet":    {with(switches, func(s *Service) { s.Unknown = true }), all{changed("a", Unchanged, blue, blue)}, nil},
 		"labels that are not known yet":       {stays, all{with(changed("a", Overlap, blue, green), func(w *Workload) { w.Unknown = true })}, nil},
 	} {

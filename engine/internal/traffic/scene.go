@@ -123,10 +123,30 @@ func (s Scene) DutiesOf(w Workload) Duties {
 			}
 		}
 	}
+	for _, rival := range s.rivalsOf(w) {
+		duties.Rivals = append(duties.Rivals, rival.selectors()...)
+	}
 	if w.Before == nil && duties.Replicas == 0 {
 		duties.Replicas = s.sizeOfNamesake(w)
 	}
 	return duties
+}
+
+// rivalsOf returns the other Deployments whose selectors match pods of a Deployment that is recreated, or will.
+func (s Scene) rivalsOf(w Workload) (rivals []Workload) {
+	if w.ID.GroupKind() != object.Deployment || w.Way != Overlap && w.Way != Roll {
+		return nil
+	}
+	pods := w.allLabels()
+	matches := func(selector labels.Selector) bool {
+		return slices.ContainsFunc(pods, func(pod labels.Set) bool { return len(pod) > 0 && selector.Matches(pod) })
+	}
+	for _, place := range s.lookup.deployments.under(nil, pods...) {
+		if other := s.Workloads[place]; other.ID != w.ID && slices.ContainsFunc(other.selectors(), matches) {
+			rivals = append(rivals, other)
+		}
+	}
+	return rivals
 }
 
 // sizeOfNamesake is the size of the largest workload that the run removes and whose containers have the

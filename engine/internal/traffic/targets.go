@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -55,15 +56,20 @@ func worksOn(service *unstructured.Unstructured, w Workload) bool {
 	}))
 }
 
-// judgeSuccession finds a Service that changes the number of a targetPort while it selects both a workload that is removed and its successor.
+// judgeSuccession finds a Service whose targetPort is a number that does not fit all the pods of a workload which is removed,
+// and of its successor. It gets that number in this run, or loses the pin that has kept it from some of those pods.
 func (c *serviceCase) judgeSuccession(w Workload) {
 	s := c.service
-	if w.Way != Removed || w.First || s.Unknown || !renumbers(s.After, s.Before) {
+	if w.Way != Removed || w.First || s.Unknown {
 		return
 	}
-	isMisledAfter := func(old *unstructured.Unstructured) bool { return misleads(s.After, old) }
-	isMisledBefore := func(successor Workload) bool { return misleads(s.Before, successor.After) }
-	if isMisledAfter(w.Before) || slices.ContainsFunc(w.Detached, isMisledAfter) || slices.ContainsFunc(c.coming, isMisledBefore) {
+	isMisled := func(old *unstructured.Unstructured) bool { return misleads(s.After, old) }
+	hasMisled := isMisled(w.Before) || slices.ContainsFunc(w.Detached, isMisled)
+	switch isPinned := s.marked(w, object.PinLabel); {
+	case isPinned && hasMisled && slices.ContainsFunc(c.coming, func(successor Workload) bool { return DeclaresTargets(successor.After, s.After) }):
+		c.verdict(MayDrop, cmp.Or(s.Vertex, w.Vertex), fmt.Sprintf("%s loses its pin, and has one targetPort for all the pods of %s: first finish its handover, or go back", s.id(), w.Label()))
+	case !renumbers(s.After, s.Before):
+	case hasMisled || !isPinned && slices.ContainsFunc(c.coming, func(successor Workload) bool { return misleads(s.Before, successor.After) }):
 		c.verdict(MayDrop, s.Vertex, fmt.Sprintf("%s has one targetPort for the pods of %s and those that take their place: "+
 			"lead it to a named port first, or give the new pods other labels", s.id(), w.Label()))
 	}
