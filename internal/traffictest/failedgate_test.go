@@ -31,6 +31,9 @@ func failingApp2() []graph.Option {
 	})
 }
 
+// passing are the options of a Deployment whose gate has been mended.
+var passing = gated(func(context.Context, hooks.Call) (hooks.Result, error) { return hooks.Result{}, nil })
+
 // reconcileFailing makes passes, whatever their errors, until a condition holds.
 func (s *scenario) reconcileFailing(what string, g *graph.Graph, opts engine.Options, holds func() bool) {
 	s.T.Helper()
@@ -40,7 +43,7 @@ func (s *scenario) reconcileFailing(what string, g *graph.Graph, opts engine.Opt
 	})
 }
 
-// applyPastRejected applies a graph that has to finish, and checks that no Service is created while pods of an image are there.
+// applyPastRejected applies a graph that has to finish, and checks that the Service other is not written while pods of an image are there.
 func (s *scenario) applyPastRejected(g *graph.Graph, image string) {
 	s.T.Helper()
 	s.Must(s.applyWatched(g, defaults, func(write testkit.Request) {
@@ -132,18 +135,19 @@ func TestAPinnedServiceWhoseDeletionIsRefusedKeepsItsEndpoints(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			testkit.SampleOf(t, labelsOfTheNewPods, name)
 			s, options := newScenario(t, ""), failingApp2()
-			withOther := func(image string) *graph.Graph {
-				g := s.release(oldLabels, image, options...)
-				g.Add(testkit.Service("other", oldLabels))
+			withOther := func(labels testkit.Labels, image string) *graph.Graph {
+				g := s.release(labels, image, options...)
+				g.Add(testkit.Service("other", labels))
 				return g
 			}
-			s.Apply(withOther("app:1"), defaults)
-			s.Fail(withOther("app:2"), defaults, "the smoke test failed")
+			s.Apply(withOther(oldLabels, "app:1"), defaults)
+			s.Fail(withOther(labels, "app:2"), defaults, "the smoke test failed")
 			check := s.keepsEndpoints("other", 2, 2)
 
-			_, err := s.Engine(engine.Options{NoDowntime: true}).Apply(t.Context(), s.release(labels, "app:3", options...))
+			s.wantReconcileRefused(s.release(labels, "app:3", options...), strict, "would lose traffic")
+			_, err := s.Engine(strict).Apply(t.Context(), s.release(labels, "app:2", passing...))
 			s.WantWords(fmt.Sprint(err), "would lose traffic")
-			s.awaitImages(front, "app:3")
+			s.awaitImages(front, "app:2")
 			s.WatchEndpoints("other", 2)
 			check()
 		})
@@ -269,21 +273,21 @@ func TestAServiceIsPinnedToThePodsThatServeItAfterAnAttemptWithOtherLabels(t *te
 }
 
 // onPort returns a release whose Service leads to the pods' one port by its number.
-func (s *scenario) onPort(name string, port int32, image string) *graph.Graph {
+func (s *scenario) onPort(name string, port int32, image string, options []graph.Option) *graph.Graph {
 	made, pods := testkit.Service(name, oldLabels), testkit.Deployment("web", oldLabels, image, 2)
 	made.Spec.Ports[0].TargetPort = intstr.FromInt32(port)
 	pods.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: port}}
 	g := s.Graph(made)
-	g.Add(pods, failingApp2()...)
+	g.Add(pods, options...)
 	return g
 }
 
 func TestAPinnedServiceWhoseDeletionIsRefusedStaysOnThePodsThatHaveItsPort(t *testing.T) {
 	s, opts := newScenario(t, ""), engine.Options{NoDowntime: true}
-	s.Apply(s.onPort(front, 8080, "app:1"), defaults)
-	s.Fail(s.onPort(front, 9090, "app:2"), defaults, "the smoke test failed")
+	s.Apply(s.onPort(front, 8080, "app:1", failingApp2()), defaults)
+	s.Fail(s.onPort(front, 9090, "app:2", failingApp2()), defaults, "the smoke test failed")
 
-	renamed := s.onPort("other", 9090, "app:3")
+	renamed := s.onPort("other", 9090, "app:2", passing)
 	sandboxtest.Eventually(t, "the old pods are held", func() (bool, string) {
 		result, _ := s.Engine(opts).Reconcile(t.Context(), renamed) // The deletion is refused in each pass.
 		node := testkit.ResultOf(t, result, "Deployment", "web")
@@ -292,14 +296,14 @@ func TestAPinnedServiceWhoseDeletionIsRefusedStaysOnThePodsThatHaveItsPort(t *te
 	s.awaitImages(front, "app:1")
 
 	s.Converge(renamed, defaults)
-	s.awaitImages("other", "app:3")
+	s.awaitImages("other", "app:2")
 	s.WantNothingDetached()
 }
 
 func TestADeletedServiceIsNotRestoredOnOldPodsThatLackItsNewPort(t *testing.T) {
 	s := newScenario(t, "")
-	s.reconcileUntil("the install ends", s.onPort(front, 8080, "app:1"), defaults, isDone)
-	failing := s.onPort(front, 9090, "app:2")
+	s.reconcileUntil("the install ends", s.onPort(front, 8080, "app:1", failingApp2()), defaults, isDone)
+	failing := s.onPort(front, 9090, "app:2", failingApp2())
 	s.reconcileFailing("the gate is reached", failing, defaults, func() bool { return len(s.List("v1", "Service")) == 2 })
 	s.Must(s.Client.Delete(t.Context(), s.Live(service(front))))
 
@@ -309,4 +313,35 @@ func TestADeletedServiceIsNotRestoredOnOldPodsThatLackItsNewPort(t *testing.T) {
 		return strings.Contains(message, "not created") || s.Live(service(front)) != nil, message
 	})
 	s.wantGone(service(front))
+}
+
+func TestAServiceWithNoPodsDoesNotSwitchToThoseThatFailedTheirGate(t *testing.T) {
+	s := newScenario(t, "")
+	version := func(selector testkit.Labels, image string, options ...graph.Option) *graph.Graph {
+		g := s.Graph(testkit.Service("other", selector))
+		g.Add(slow(testkit.Deployment("web", oldLabels, image, 2)), options...)
+		return g
+	}
+	s.Apply(version(newLabels, "app:1", failingApp2()...), defaults)
+	s.Fail(version(newLabels, "app:2", failingApp2()...), defaults, "the smoke test failed")
+	s.applyPastRejected(version(oldLabels, "app:3"), "app:2")
+	s.awaitImages("other", "app:3")
+}
+
+func TestARunOfOnlyAServiceSendsNoTrafficToPodsThatFailedTheirGate(t *testing.T) {
+	s := newScenario(t, "")
+	s.Apply(s.onPort(front, 8080, "app:1", failingApp2()), defaults)
+	s.Fail(s.onPort(front, 9090, "app:2", failingApp2()), defaults, "the smoke test failed")
+
+	for _, options := range [][]graph.Option{failingApp2(), nil} {
+		g := s.onPort(front, 9090, "app:2", options)
+		g.Add(testkit.Service("other", oldLabels))
+		for _, name := range []string{front, "other"} {
+			result, err := s.Engine(engine.Options{Only: []string{"Service/" + name}}).Apply(t.Context(), g)
+			s.Must(err)
+			s.WantWords(testkit.ResultOf(t, result, "Service", name).Message, "have not passed their beforeSwitch hooks")
+		}
+	}
+	s.wantGone(service("other"))
+	s.awaitImages(front, "app:1")
 }

@@ -122,7 +122,7 @@ func (x *executor) holdBack(n *node, d *task.Decision, stages []stage.Stage) sta
 		})
 	}
 	hooksChanged := n.IsGroup() && d.Changed
-	if !changes && !hooksChanged || x.planned.inHandover(n.Vertex) {
+	if !changes && !hooksChanged || x.planned.mayFinishHandover(n.Vertex, d) {
 		return stage.Progress{}
 	}
 	return stage.Skip("held back because of " + cause.Label())

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stateengine/stateengine/engine/internal/preflight"
 	"github.com/stateengine/stateengine/engine/internal/stage"
+	"github.com/stateengine/stateengine/engine/internal/task"
 	"github.com/stateengine/stateengine/engine/internal/traffic"
 	"github.com/stateengine/stateengine/internal/model"
 	"github.com/stateengine/stateengine/internal/object"
@@ -30,6 +31,13 @@ func heldBackBy(planned *round) map[*model.Vertex]*model.Vertex {
 func holdsBackItsSuccessors(planned *node) bool {
 	s := planned.Snapshot()
 	return s.Err != nil && (planned.refusedForTraffic || len(s.Decision.Successors) > 0)
+}
+
+// mayFinishHandover tells whether a node goes on in spite of a refusal, since a handover needs that. To give a workload
+// other pods is more than to finish, and may be the very change for which the rules on traffic have refused another node.
+func (r *round) mayFinishHandover(v *model.Vertex, d *task.Decision) bool {
+	beginsAnew := object.Serves(v.ID.GroupKind()) && d.Action.Writes() && d.Changed
+	return r.inHandover(v) && (!beginsAnew || !slices.ContainsFunc(r.nodes(), func(n *node) bool { return n.refusedForTraffic }))
 }
 
 // successions pairs each workload that a plan deletes with the Services that select its pods, and with the workloads that need its place.

@@ -64,7 +64,7 @@ type Snapshot struct {
 	Live *unstructured.Unstructured
 	// Outputs are those of a step.
 	Outputs *desired.Outputs
-	// Serving tells that the object is really ready: it is not held, and not merely unawaited.
+	// Serving tells that the object is really ready: it is not held, not merely unawaited, and has no gate left to pass.
 	Serving bool
 	// HooksPassed tells that a Service's Before hooks have passed, so that a workload may move it.
 	HooksPassed bool

@@ -45,7 +45,9 @@ func (s switcher) hold(ctx context.Context, w *cluster.Writer) (stage.Progress, 
 	pods = slices.DeleteFunc(pods, object.Terminating)
 	// With no pods the Service has no traffic to lose, and the new pods may need it to find each other.
 	if len(pods) == 0 && len(object.ServiceSelector(s.Live)) > 0 && len(s.gated()) == 0 {
-		return stage.Progress{}, nil
+		if untested, err := s.findUntested(ctx); len(untested) == 0 {
+			return stage.Progress{}, err
+		}
 	}
 	return progress, s.addPorts(ctx, w)
 }
@@ -136,6 +138,8 @@ func (s switcher) awaitWorkloads(ctx context.Context, workloads []*model.Vertex)
 		switch serving := peer.Serving && object.Selects(traffic.Selector(s.Body), object.PodLabels(peer.Live)); {
 		case peer.Decision.Excluded:
 			continue
+		case !peer.Serving && peer.Phase.Succeeded() && len(peer.Decision.untested) > 0:
+			return stage.Hold(undone + ", because the pods of " + workload.Label() + " have not passed their beforeSwitch hooks"), nil
 		case !serving && peer.Phase.Succeeded():
 			return stage.Hold(undone + ", because " + workload.Label() + " has no ready pods for the new selector"), nil
 		case !serving && peer.Phase.Finished():

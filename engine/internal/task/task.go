@@ -190,14 +190,17 @@ func (t *conditional) Plan(ctx context.Context, r *cluster.Reader, peers Peers) 
 }
 
 // bystander is a node that the run leaves out. Others may still need its values.
-type bystander struct{ node *Node }
+type bystander struct {
+	env  *Env
+	node *Node
+}
 
 // NewBystander returns the task of a node that the run leaves as it is.
 func NewBystander(env *Env, n *Node) Task {
 	if n.Step != nil {
 		return idleStep{env, n}
 	}
-	return bystander{n}
+	return bystander{env, n}
 }
 
 // idleStep is a step that the run leaves out.
@@ -218,7 +221,10 @@ func (t bystander) Plan(ctx context.Context, r *cluster.Reader, _ Peers) (Decisi
 		return d, nil, err
 	}
 	d.Live = seen.Object
-	serving := seen.Object != nil && object.Judge(seen.Object, object.Context{}).Status == object.Ready
+	if member, _ := t.env.Inventory.Member(t.node.ID); d.Live != nil && member.Handover != nil && member.Handover.IsUntested(d.Live.GetUID()) {
+		d.untested = append(d.untested, d.Live)
+	}
+	serving := seen.Object != nil && len(d.untested) == 0 && object.Judge(seen.Object, object.Context{}).Status == object.Ready
 	t.node.Publish(func(s *Snapshot) { s.Live, s.Serving = seen.Object, serving })
 	return d, nil, nil
 }
