@@ -27,6 +27,8 @@ type version struct {
 	// namedPort has the Services lead to the container's port by its name.
 	namedPort bool
 	services  []string
+	// headless is immutable, so a change to it recreates the Services.
+	headless bool
 	// order is "services first" or "workload first" if there are edges between those.
 	order string
 	// backend is the Service to which the Ingress leads, or "" if there is no Ingress.
@@ -86,6 +88,9 @@ func drawNext(random dice, earlier []version) version {
 	if random.oneIn(8) {
 		v.portName, v.namedPort = pick(random, "http", "api"), random.oneIn(2)
 	}
+	if random.oneIn(10) {
+		v.headless = !v.headless
+	}
 	if random.oneIn(8) {
 		v.replicas = 3 - v.replicas
 	}
@@ -103,6 +108,18 @@ func drawNext(random dice, earlier []version) version {
 	return v
 }
 
+// nodes returns the version's nodes as Options.Only names them.
+func (v version) nodes() []string {
+	nodes := []string{v.kind + "/" + v.name}
+	for _, service := range v.services {
+		nodes = append(nodes, "Service/"+service)
+	}
+	if v.backend != "" {
+		nodes = append(nodes, "Ingress/"+routeName)
+	}
+	return nodes
+}
+
 func (v version) workload() client.Object {
 	return workload{
 		settings: settings{name: v.name}, kind: v.kind, strategy: v.strategy, replicas: v.replicas,
@@ -114,6 +131,9 @@ func (v version) service(name string) *corev1.Service {
 	made := testkit.Service(name, testkit.Labels{"app": v.app})
 	if made.Spec.Ports[0].TargetPort = intstr.FromInt32(v.port); v.namedPort {
 		made.Spec.Ports[0].TargetPort = intstr.FromString(v.portName)
+	}
+	if v.headless {
+		made.Spec.ClusterIP = corev1.ClusterIPNone
 	}
 	return made
 }

@@ -32,7 +32,7 @@ func TestASeriesOfReleasesLosesNoTrafficAndSendsNoneToRejectedPods(t *testing.T)
 	forEachSeed(t, func(e *testkit.Env, random dice) {
 		s := &series{Env: e, log: newJournal(e.T), reaches: watchReaches(e), reconciles: !random.oneIn(3), rejected: map[string]bool{}}
 		drain := pick(random, 0, 30*time.Millisecond, 200*time.Millisecond)
-		s.opts = engine.Options{NoDowntime: random.oneIn(2), Drain: &drain, Timeout: time.Minute, OnEvent: s.log.event}
+		s.opts = engine.Options{Recreate: true, NoDowntime: random.oneIn(2), Drain: &drain, Timeout: time.Minute, OnEvent: s.log.event}
 		s.log.add("Reconcile: %t, NoDowntime: %t, drain %s", s.reconciles, s.opts.NoDowntime, drain)
 
 		versions := []version{drawVersion(random)}
@@ -43,12 +43,15 @@ func TestASeriesOfReleasesLosesNoTrafficAndSendsNoneToRejectedPods(t *testing.T)
 				s.lose(pick[client.Object](random, last.service(seriesServices[0]), last.service(seriesServices[1]), last.workload()))
 			}
 			versions = append(versions, drawNext(random, versions))
+			if s.opts.Only = nil; !s.reconciles && random.oneIn(5) {
+				s.opts.Only = []string{pick(random, versions[len(versions)-1].nodes()...)}
+			}
 			s.writesLeft.Store(pick(random, unlimited, unlimited, 1+random.Int64N(12)))
 			if _, _ = s.release(versions[len(versions)-1]); e.T.Failed() { // Any version may fail or be refused.
 				return
 			}
 		}
-		s.opts.NoDowntime = false
+		s.opts.NoDowntime, s.opts.Only = false, nil
 		s.finish(s.corrected(versions[len(versions)-1]))
 	})
 }
@@ -117,7 +120,10 @@ func (s *series) release(v version) (done bool, err error) {
 		}
 	}
 	// A gate runs only in an overlap.
-	if change := testkit.ChangeOf(s.T, plan, v.kind, v.name); !v.gated || v.kind != "Deployment" || change.Action == engine.Create || change.Handover != nil && change.Handover.Kind != resource.Overlap {
+	skipsGate := func(c engine.Change) bool {
+		return c.Object.Kind == v.kind && (c.Action == engine.Create || c.Handover != nil && c.Handover.Kind != resource.Overlap)
+	}
+	if !v.gated || v.kind != "Deployment" || slices.ContainsFunc(plan.Changes, skipsGate) {
 		s.admitted = append(s.admitted, v.image)
 	}
 	if s.reconciles {
@@ -153,9 +159,9 @@ func saysDowntime(plan *engine.Plan, name string) bool {
 	if name != routeName {
 		return testkit.SaysDowntime(plan, name)
 	}
-	// Where a route's Service loses its pods, the verdict is on the workload.
+	// Where a route's Service loses its pods, the verdict is on the workload or on that Service. The deletion of one that it has left does not count.
 	return slices.ContainsFunc(plan.Changes, func(c engine.Change) bool {
-		return c.Object.Kind != "Service" && c.Traffic != nil && c.Traffic.Verdict == engine.Downtime
+		return (c.Object.Kind != "Service" || c.Action != engine.Delete) && c.Traffic != nil && c.Traffic.Verdict == engine.Downtime
 	})
 }
 

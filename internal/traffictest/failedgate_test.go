@@ -345,3 +345,34 @@ func TestARunOfOnlyAServiceSendsNoTrafficToPodsThatFailedTheirGate(t *testing.T)
 	s.wantGone(service("other"))
 	s.awaitImages(front, "app:1")
 }
+
+func TestAPinnedServiceIsRecreatedOnlyOnceTheFailedPodsAreGone(t *testing.T) {
+	s := newScenario(t, "")
+	version := func(clusterIP, image string) *graph.Graph {
+		made, g := testkit.Service("other", oldLabels), s.Graph()
+		made.Spec.ClusterIP = clusterIP
+		g.Add(made, graph.State(resource.RecreateAware))
+		g.Add(testkit.Deployment("web", oldLabels, image, 2), failingApp2()...)
+		return g
+	}
+	s.Apply(version("", "app:1"), defaults)
+	s.Fail(version("", "app:2"), defaults, "the smoke test failed")
+	s.Fail(version("None", "app:2"), defaults, "the smoke test failed")
+	s.awaitImages("other", "app:1")
+
+	s.applyPastRejected(version("None", "app:3"), "app:2")
+	s.awaitImages("other", "app:3")
+	s.wantServing("other", oldLabels, 2)
+}
+
+func TestAServiceThatHasLostItsPinIsPinnedToTheOldPodsAgain(t *testing.T) {
+	s, options := newScenario(t, ""), failingApp2()
+	s.Apply(s.release(oldLabels, "app:1", options...), defaults)
+	more := s.Graph(testkit.Service(front, oldLabels))
+	more.Add(testkit.Deployment("web", oldLabels, "app:2", 3), options...)
+	s.Fail(more, defaults, "the smoke test failed")
+	s.Patch(service(front), `{"metadata": {"labels": {"stateengine.dev/pinned": null}}, "spec": {"selector": {"pod-template-hash": null}}}`)
+
+	s.applyUntilBroken(s.release(oldLabels, "app:never-ready", options...), defaults)
+	s.awaitImages(front, "app:1")
+}

@@ -60,7 +60,17 @@ func (r Router) servingHash(ctx context.Context, reader *cluster.Reader, service
 	isOwn := func(pod *unstructured.Unstructured) bool {
 		return strings.HasPrefix(pod.GetGenerateName(), r.Of.id.Name+"-"+object.Label(pod, object.HashLabel))
 	}
-	for _, isBetter := range []func(*unstructured.Unstructured) bool{object.PodServes, hasHash, hasPorts, isOwn} {
+	// After a failed gate, the pods that may have traffic are those of the detached ReplicaSets.
+	var trusted []*unstructured.Unstructured
+	if r.Of.Rejected {
+		if trusted, err = r.Of.listMarked(ctx, ReplicaSets); err != nil {
+			return "", err
+		}
+	}
+	isTrusted := func(pod *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(trusted, func(set *unstructured.Unstructured) bool { return !IsUntested(set) && metav1.IsControlledBy(pod, set) })
+	}
+	for _, isBetter := range []func(*unstructured.Unstructured) bool{object.PodServes, hasHash, isTrusted, hasPorts, isOwn} {
 		if slices.ContainsFunc(pods, isBetter) {
 			pods = slices.DeleteFunc(pods, func(pod *unstructured.Unstructured) bool { return !isBetter(pod) })
 		}

@@ -27,7 +27,7 @@ type serviceRules struct {
 	early bool
 	// routes have to leave the Service before a write takes something from it.
 	routes []*model.Vertex
-	// untested have pods that have not passed their gate, and that a missing Service would reach.
+	// untested have pods that have not passed their gate, and that the Service would reach once it is created or recreated.
 	untested []traffic.Workload
 }
 
@@ -55,11 +55,13 @@ func pinnedTo(v *objectVisit) *model.Vertex {
 }
 
 func (r *serviceRules) decided(ctx context.Context, v *objectVisit) (err error) {
-	if v.Action == stage.Create {
-		if r.untested, err = (switcher{v}).findUntested(ctx); len(r.untested) == 1 {
-			switcher{v}.restorePin(r.untested[0])
+	if v.Action == stage.Create || v.Action == stage.Recreate {
+		if r.untested, err = (switcher{v}).findUntested(ctx); err != nil {
+			return err
 		}
-		return err
+	}
+	if v.Action == stage.Create && len(r.untested) == 1 {
+		switcher{v}.restorePin(r.untested[0])
 	}
 	if err := (switcher{v}).checkUnpinning(); err != nil {
 		return err
@@ -84,6 +86,9 @@ func (r *serviceRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []s
 	hookStages = slices.Concat(v.awaitRoutes(r.routes), hookStages, []stage.Stage{stage.Do(func() { v.node.Publish(func(s *Snapshot) { s.HooksPassed = true }) })})
 	if v.Live == nil {
 		return append(switcher{v}.awaitGates(r.untested), hookStages...)
+	}
+	if v.Action == stage.Recreate {
+		hookStages = append(switcher{v}.awaitGates(r.untested), hookStages...)
 	}
 	losesPin := object.Label(v.Live, object.PinLabel) != object.Label(v.Body, object.PinLabel)
 	if !losesPin && !traffic.ChangesSelector(v.Body, v.Live) && !traffic.ChangesPorts(v.Body, v.Live) {

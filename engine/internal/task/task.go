@@ -145,7 +145,7 @@ func New(env *Env, n *Node) Task {
 	case n.Step != nil:
 		t = step{env, n}
 	case n.Stored != nil && n.Stored.Untouched:
-		return untouched{bystander{n}}
+		return untouched{bystander{env, n}}
 	case n.Stored != nil && n.Stored.HasRun:
 		return pastJob{env, n}
 	case n.State == resource.Absent:

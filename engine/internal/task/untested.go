@@ -52,10 +52,10 @@ func (s switcher) restorePin(w traffic.Workload) {
 	s.After, s.Reason = s.Body, s.Reason+", and pinned to the old pods of "+w.Label()
 }
 
-// awaitGates holds a new Service back, since it has no old pods to be pinned to.
+// awaitGates holds back the creation of a Service, or its recreate, since it then has no pin.
 func (s switcher) awaitGates(untested []traffic.Workload) []stage.Stage {
 	gates := s.env.Traffic.Gated[s.node.ID.Namespace] && !s.env.Hooks.Skip
-	if s.NeedsScene = s.NeedsScene || gates; s.env.Scenes == nil || object.Label(s.Body, object.PinLabel) != "" {
+	if s.NeedsScene = s.NeedsScene || gates; s.env.Scenes == nil || s.Live == nil && object.Label(s.Body, object.PinLabel) != "" {
 		return nil
 	}
 	var awaited []*model.Vertex

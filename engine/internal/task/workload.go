@@ -107,20 +107,20 @@ func (v *objectVisit) mayHaveDuties() bool {
 // beforeWrite has the workload wait for the nodes that its Services need first, and then takes those Services along.
 func (r *workloadRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []stage.Stage {
 	stages := slices.Concat(v.awaitTurn(), hookStages, awaitDisplaced(v.visit))
-	router := handover.Router{Of: v.handover(inventory.Handover{})}
 	switch {
 	case v.Action == stage.Update && len(v.duties.Follow) > 0:
 		selectors := map[resource.ID]labels.Set{}
 		for _, move := range v.duties.Follow {
 			selectors[move.Service.ID] = move.Selector
 		}
-		stages = append(stages, router.Widen(selectors, object.PodLabels(v.Body)))
+		stages = append(stages, handover.Router{Of: v.handover(inventory.Handover{})}.Widen(selectors, object.PodLabels(v.Body)))
 	case v.Action == stage.Recreate && len(v.duties.Pin) > 0:
 		// A later run knows of the pins only by the record.
+		record := recreator{v}.record()
 		stages = append(stages, stage.Stage{Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
-			v.env.Inventory.Handovers().Begin(v.node.ID, recreator{v}.record())
+			v.env.Inventory.Handovers().Begin(v.node.ID, record)
 			return stage.Progress{}, v.env.Inventory.Flush(ctx, w)
-		}}, router.Pin(idsOf(v.duties.Pin)))
+		}}, handover.Router{Of: v.handover(record)}.Pin(idsOf(v.duties.Pin)))
 	}
 	return append(stages, v.spareDetached()...)
 }
