@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -329,4 +330,16 @@ func TestAWorkloadDoesNotWaitForARouteThatDependsOnIt(t *testing.T) {
 	}
 	s.Converge(g, defaults)
 	s.wantBackend("green")
+}
+
+func TestAServiceThatSwitchesAndLosesAPortLetsItsOldRouteDrain(t *testing.T) {
+	s := newScenario(t, "")
+	s.Apply(s.Graph(s.ingress("shop", front, 80), testkit.Service(front, oldLabels), testkit.Deployment("web", oldLabels, "app:1", 2)), defaults)
+
+	moved := testkit.Service(front, newLabels)
+	moved.Spec.Ports[0].Port = 81
+	g := s.Graph(s.ingress("shop", "other", 80), moved, testkit.Service("other", newLabels), testkit.Deployment("web", newLabels, "app:2", 2))
+	s.reconcileUntil("the change ends", g, engine.Options{Recreate: true, Drain: new(50 * time.Millisecond)}, isDone)
+	s.wantBackend("other")
+	s.wantServing(front, newLabels, 2)
 }

@@ -376,3 +376,18 @@ func TestAServiceThatHasLostItsPinIsPinnedToTheOldPodsAgain(t *testing.T) {
 	s.applyUntilBroken(s.release(oldLabels, "app:never-ready", options...), defaults)
 	s.awaitImages(front, "app:1")
 }
+
+func TestARunOfOnlyTheDeploymentLeavesAPinnedServiceOnThePodsThatFitIt(t *testing.T) {
+	s, options := newScenario(t, ""), failingApp2()
+	s.Apply(s.release(oldLabels, "app:1", options...), defaults)
+	s.Fail(s.release(oldLabels, "app:2", options...), defaults, "the smoke test failed")
+	check := s.keepsEndpoints(front, 2, 2)
+
+	corrected := s.release(newLabels, "app:3", options...)
+	_, err := s.Engine(engine.Options{Only: []string{"Deployment/web"}}).Apply(t.Context(), corrected)
+	s.Must(err)
+	s.awaitImages(front, "app:1")
+	s.Converge(corrected, defaults)
+	s.wantServing(front, newLabels, 2)
+	check()
+}

@@ -100,11 +100,11 @@ func (r *serviceRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []s
 	if len(v.env.Traffic.Selected(namespace, selector, unbuilt)) == 0 && !v.env.Traffic.SelectsCustom(namespace, selector) {
 		return hookStages
 	}
-	hold := stage.Stage{Name: "wait until the pods that it is to select are ready", Effects: v.writeEffects(), Run: switcher{v}.hold}
+	hold, last := switcher{v}.stages()
 	if r.early {
-		return append(hookStages, hold)
+		return append(hookStages, hold, last)
 	}
-	return append([]stage.Stage{hold}, hookStages...)
+	return slices.Concat([]stage.Stage{hold}, hookStages, []stage.Stage{last})
 }
 
 // nodePortHolder explains a create that is refused because a Service which is leaving the graph still has its node port, or returns nil.

@@ -20,24 +20,34 @@ import (
 // switcher moves one Service from its old pods to its new ones.
 type switcher struct{ *objectVisit }
 
-func (s switcher) hold(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
-	workloads := Selected(s.env, s.peers, s.Body)
-	if !s.switches(workloads) {
-		return stage.Progress{}, nil
-	}
-	progress, err := s.awaitWorkloads(ctx, workloads)
-	if err == nil && !progress.Stops() {
-		progress, err = s.awaitPods(ctx, workloads)
-	}
-	if err != nil {
-		return progress, err
-	}
-	if !progress.Stops() {
-		// Whichever pods this takes out of the Service have to drain from now on.
-		s.env.Inventory.SetSwitching(s.node.ID, true)
-		s.env.Inventory.Drains().EndAll(s.node.ID.Namespace)
-		return progress, nil
-	}
+// stages returns the wait for the new pods, and the stage that has to come just before the write.
+func (s switcher) stages() (hold, last stage.Stage) {
+	switches := false
+	hold = stage.Stage{Name: "wait until the pods that it is to select are ready", Effects: s.writeEffects(), Run: func(ctx context.Context, w *cluster.Writer) (stage.Progress, error) {
+		workloads := Selected(s.env, s.peers, s.Body)
+		if !s.switches(workloads) {
+			return stage.Progress{}, nil
+		}
+		progress, err := s.awaitWorkloads(ctx, workloads)
+		if err == nil && !progress.Stops() {
+			progress, err = s.awaitPods(ctx, workloads)
+		}
+		if switches = !progress.Stops(); switches || err != nil {
+			return progress, err
+		}
+		return s.keepWaiting(ctx, w, progress)
+	}}
+	return hold, stage.Do(func() {
+		if switches {
+			// Whichever pods this takes out of the Service have to drain from now on.
+			s.env.Inventory.SetSwitching(s.node.ID, true)
+			s.env.Inventory.Drains().EndAll(s.node.ID.Namespace)
+		}
+	})
+}
+
+// keepWaiting returns progress, unless the Service has no reason to wait for its new pods.
+func (s switcher) keepWaiting(ctx context.Context, w *cluster.Writer, progress stage.Progress) (stage.Progress, error) {
 	pods, err := handover.Selected(ctx, w.Reader, s.Live)
 	if err != nil {
 		return stage.Progress{}, err
@@ -99,7 +109,7 @@ func (s switcher) addPorts(ctx context.Context, w *cluster.Writer) error {
 func (s switcher) switches(workloads []*model.Vertex) bool {
 	rollsOut := func(workload *model.Vertex) bool {
 		planned := s.peers.Planned(workload)
-		return planned.Rolling || planned.Decision.Action == stage.Create
+		return planned.Rolling || planned.Decision.Live == nil
 	}
 	switch {
 	case !maps.Equal(object.ServiceSelector(s.Body), object.ServiceSelector(s.Live)):

@@ -13,7 +13,10 @@ import (
 func (c *serviceCase) pin(w Workload) {
 	s := c.service
 	if s.marked(w, object.PinLabel) && w.Way != Removed {
-		c.assign(w, func(d *Duties) { d.Pin = append(d.Pin, s.Vertex) })
+		// A Service that the run does not write, or whose deletion may yet be refused, follows only if it fits the new pods as it is.
+		if s.Writable || worksOn(s.Before, w) {
+			c.assign(w, func(d *Duties) { d.Pin = append(d.Pin, s.Vertex) })
+		}
 		return
 	}
 	selectsNew := w.Unknown || object.Selects(Selector(s.Before), object.PodLabels(w.After))

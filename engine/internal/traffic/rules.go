@@ -42,8 +42,7 @@ func (s Scene) assess(service Service, a Assessment) {
 			if w.First {
 				c.verdict(Downtime, w.Vertex, w.stopsFirst())
 			}
-			// The deletion may yet be refused. So the Service follows if it can, and else keeps the old pods.
-			if service.marked(w, object.PinLabel) && worksOn(service.Before, w) {
+			if service.marked(w, object.PinLabel) && w.Way != Removed {
 				c.pin(w)
 			}
 		}
