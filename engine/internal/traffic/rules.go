@@ -24,9 +24,9 @@ type serviceCase struct {
 // assess finds a way for a Service to keep an endpoint throughout the run. If there is none, it gives the verdict of downtime.
 func (s Scene) assess(service Service, a Assessment) {
 	c := &serviceCase{Scene: s, Assessment: a, service: service, near: s.around(service)}
-	if c.guardGates(); service.Before == nil {
+	c.guardGates()
+	if c.judgeNewBackend(); service.Before == nil {
 		c.pinIdle()
-		c.judgeNewBackend()
 		return
 	}
 	if service.changes() {

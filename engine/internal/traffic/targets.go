@@ -75,20 +75,25 @@ func (c *serviceCase) judgeSuccession(w Workload) {
 	}
 }
 
-// judgeNewBackend finds the routes that move to a new Service while that also selects old pods which lack its port.
+// judgeNewBackend finds a Service that is made for the new pods, and that also selects old pods which lack its port. It judges the routes that move to it.
 func (c *serviceCase) judgeNewBackend() {
 	s := c.service
-	isMisled := func(old *unstructured.Unstructured) bool { return object.HasReadyPods(old) && misleads(s.After, old) }
+	isMisled := func(old *unstructured.Unstructured) bool {
+		return object.HasReadyPods(old) && misleads(s.After, old) && misleads(cmp.Or(s.Before, s.After), old)
+	}
 	hasOldPods := func(w Workload) bool {
-		return w.changes() && (isMisled(w.Before) || slices.ContainsFunc(w.Detached, isMisled))
+		return w.changes() && !s.marked(w, object.PinLabel) && (isMisled(w.Before) || slices.ContainsFunc(w.Detached, isMisled))
 	}
 	hasPort := func(w Workload) bool { return w.WillServe(s.After) && DeclaresTargets(w.After, s.After) }
 	if !slices.ContainsFunc(c.near, hasOldPods) || !slices.ContainsFunc(c.near, hasPort) {
 		return
 	}
+	if s.Before == nil {
+		c.warn(s.ID, "until the old pods are gone it selects those too, and they lack its targetPort: lead it to a named port, or add it in a later run")
+	}
 	for _, route := range c.Routes {
-		if route.Before != nil && slices.Contains(Rerouted(route.After, route.Before), s.ID) {
-			reason := fmt.Sprintf("%s has one targetPort for the old and the new pods: lead it to a named port, or move the route in a later run", s.ID)
+		if route.Before != nil && slices.Contains(Rerouted(route.After, route.Before), s.id()) {
+			reason := fmt.Sprintf("%s has one targetPort for the old and the new pods: lead it to a named port, or move the route once the old pods are gone", s.id())
 			c.judge(route.ID, Verdict{MayDrop, reason, route.AllowDowntime})
 		}
 	}

@@ -67,6 +67,11 @@ func TestARouteMayDropConnectionsIfItsNewServiceAlsoSelectsOldPodsOnAnotherPort(
 		w := changed("pods", Overlap, deployment(c.oldLabels, "http, containerPort: 8080", 3), deployment("app: web", "http, containerPort: 9090", 3))
 		scene := NewScene(Index{}, []Service{{Vertex: table.Vertex(made, model.Node{}), After: made, Declared: Selector(made)}}, []Workload{w}, route)
 		table.Equal(t, name, scene.Assess().Verdicts[route.ID].Loss, c.want)
+		table.Equal(t, name+": a warning", len(scene.Assess().Warnings[scene.Services[0].ID]) > 0, c.want != "")
+
+		midway := with(changed("pods", Unchanged, w.After, w.After), func(now *Workload) { now.Detached = append(now.Detached, w.Before) })
+		scene = NewScene(Index{}, []Service{managed(made, made)}, []Workload{midway}, route)
+		table.Equal(t, name+", in a later run", scene.Assess().Verdicts[route.ID].Loss, c.want)
 	}
 }
 
