@@ -36,19 +36,22 @@ func (s switcher) findUntested(ctx context.Context) ([]traffic.Workload, error) 
 // restorePin gives a Service that someone has deleted the pin that it had, if the old pods are still there.
 // A Service that the release changes would not fit those.
 func (s switcher) restorePin(w traffic.Workload) {
-	var serving *unstructured.Unstructured
-	for _, set := range w.Detached {
-		isBetter := object.Int(set, "status", "readyReplicas") > object.Int(serving, "status", "readyReplicas")
-		if isBetter && !handover.IsUntested(set) && traffic.Reaches(s.Body, set) {
-			serving = set
-		}
-	}
-	hash := object.PodLabels(serving)[object.HashLabel]
-	if hash == "" || s.member.ArrivedAs != s.Want.Target() {
+	sets := slices.DeleteFunc(slices.Clone(w.Detached), func(set *unstructured.Unstructured) bool {
+		return object.PodLabels(set)[object.HashLabel] == "" || handover.IsUntested(set) || !traffic.Reaches(s.Body, set)
+	})
+	if len(sets) == 0 || s.member.ArrivedAs != s.Want.Target() {
 		return
 	}
+	// There are several if a release has begun while the one before it was draining.
+	lacksPort := func(set *unstructured.Unstructured) bool { return !traffic.DeclaresTargets(set, s.Body) }
+	if fitting := slices.DeleteFunc(slices.Clone(sets), lacksPort); len(fitting) > 0 {
+		sets = fitting
+	}
+	newest := slices.MaxFunc(sets, func(a, b *unstructured.Unstructured) int {
+		return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
+	})
 	s.Body = s.Body.DeepCopy()
-	handover.SetPin(s.Body, w.Mark, hash)
+	handover.SetPin(s.Body, w.Mark, object.PodLabels(newest)[object.HashLabel])
 	s.After, s.Reason = s.Body, s.Reason+", and pinned to the old pods of "+w.Label()
 }
 
