@@ -343,3 +343,17 @@ func TestAServiceThatSwitchesAndLosesAPortLetsItsOldRouteDrain(t *testing.T) {
 	s.wantBackend("other")
 	s.wantServing(front, newLabels, 2)
 }
+
+func TestARouteThatSwitchesAgainWhileItDrainsBeginsANewDrain(t *testing.T) {
+	s := newScenario(t, "")
+	version := func(name string) *graph.Graph {
+		labels := testkit.Labels{"app": name}
+		return s.Graph(s.ingress("shop", name, 80), testkit.Service(name, labels), testkit.Deployment(name, labels, "app:1", 1))
+	}
+	s.Apply(version("first"), defaults)
+	s.reconcileUntil("the first drain", version("second"), engine.Options{Drain: new(time.Hour)}, waitsFor("draining its old backends"))
+	// A drain that has just begun always takes another pass, however short it is.
+	s.reconcileUntil("the second drain", version("third"), engine.Options{Drain: new(time.Millisecond)}, waitsFor("draining its old backends"))
+	s.wantBackend("third")
+	s.wantStays(service("second"))
+}

@@ -33,8 +33,10 @@ func (r Router) Preview(ctx context.Context, w *cluster.Writer, replacement *uns
 	}
 	object.Set(preview, list, "spec", "ports")
 	preview.SetName(previewPrefix + object.Digest(r.Of.mark, object.Fingerprint(preview)))
-	live, err := w.Get(ctx, Services, object.IDOf(preview))
+	pause.ID = object.IDOf(preview)
+	live, err := w.Get(ctx, Services, pause.ID)
 	if err == nil && live == nil {
+		pause.End() // An earlier attempt may have had a Service of this name.
 		live, err = r.replacePreviews(ctx, w, preview)
 	}
 	if err != nil {
@@ -44,7 +46,6 @@ func (r Router) Preview(ctx context.Context, w *cluster.Writer, replacement *uns
 	if listed, err := Listed(ctx, w.Reader, live); err != nil || !listed {
 		return "", stage.WaitOn(Slices, message), err
 	}
-	pause.ID = object.IDOf(preview)
 	progress, err := pause.Await(ctx, w, message)
 	return net.JoinHostPort(object.String(live, "spec", "clusterIP"), fmt.Sprint(ports[0].Object["port"])), progress, err
 }

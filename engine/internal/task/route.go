@@ -53,6 +53,7 @@ func (r *routeRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []sta
 		return hookStages
 	}
 	hold := stage.Stage{Name: "keep its backends until the new ones have ready endpoints", Run: func(ctx context.Context, _ *cluster.Writer) (stage.Progress, error) {
+		v.pause().End() // The drain of an earlier switch does not count for this one.
 		progress, err := awaitBackends(ctx, v, backends)
 		if err != nil || !progress.Stops() {
 			v.env.Inventory.SetSwitching(v.node.ID, true)
