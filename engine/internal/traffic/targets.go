@@ -16,15 +16,18 @@ func (c *serviceCase) judgeTargets() {
 	if s.Unknown || len(c.coming) == 0 || slices.ContainsFunc(c.coming, func(w Workload) bool { return w.Unknown }) {
 		return
 	}
-	var had, coming []string
+	var old []*unstructured.Unstructured
+	var coming []string
 	for _, w := range c.old {
-		had = append(had, containerPorts(append([]*unstructured.Unstructured{w.Before}, w.Detached...)...)...)
+		old = append(append(old, w.Before), w.Detached...)
 	}
 	for _, w := range c.coming {
 		coming = append(coming, containerPorts(w.After)...)
 	}
-	gainsPort := slices.ContainsFunc(coming, func(port string) bool { return !slices.Contains(had, port) })
 	for _, before := range object.Items(s.Before, "spec", "ports") {
+		// Only the pods that have the port count. Those of a failed release may have the new ports already.
+		had := containerPorts(slices.DeleteFunc(slices.Clone(old), func(u *unstructured.Unstructured) bool { return !slices.Contains(containerPorts(u), targetOf(before)) })...)
+		gainsPort := slices.ContainsFunc(coming, func(port string) bool { return !slices.Contains(had, port) })
 		for _, after := range object.Items(s.After, "spec", "ports") {
 			was, target := targetOf(before), targetOf(after)
 			// A container need not declare the number that it listens on, so only to drop the declaration changes nothing.

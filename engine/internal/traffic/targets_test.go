@@ -46,6 +46,24 @@ func TestAPortThatWillLeadToNoContainerPortIsALastingOutage(t *testing.T) {
 	}
 }
 
+func TestAPortIsJudgedByThePodsThatServeAfterAFailedRelease(t *testing.T) {
+	serving, failed := deployment("app: web", "http, containerPort: 8080", 3), deployment("app: web", "http, containerPort: 9090", 3)
+	stays := service("app: web", "{port: 80, targetPort: 8080}")
+	for name, c := range map[string]struct {
+		way     Way
+		after   *unstructured.Unstructured
+		lasting bool
+	}{
+		"a correction that keeps the new port": {Overlap, failed, true},
+		"the failed pods are let through":      {Unchanged, failed, true},
+		"going back":                           {Overlap, serving, false},
+	} {
+		w := with(changed("pods", c.way, failed, c.after), func(w *Workload) { w.Detached = append(w.Detached, serving) })
+		s := managed(stays, stays)
+		table.Equal(t, name, NewScene(Index{}, []Service{s}, []Workload{w}).Assess().Outages[s.ID].Lasting, c.lasting)
+	}
+}
+
 func TestASwitchToFewerNewPodsIsWarnedOfAlsoIfTheOldOnesStay(t *testing.T) {
 	blue, green := deployment("track: blue", "http", 5), deployment("track: green", "http", 1)
 	s := managed(service("track: blue", "{port: 80}"), service("track: green", "{port: 80}"))
