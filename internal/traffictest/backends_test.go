@@ -357,3 +357,15 @@ func TestARouteThatSwitchesAgainWhileItDrainsBeginsANewDrain(t *testing.T) {
 	s.wantBackend("third")
 	s.wantStays(service("second"))
 }
+
+func TestARouteKeepsABackendThatSomeoneHasDeletedAndThatComesBack(t *testing.T) {
+	s := newScenario(t, "")
+	s.Apply(s.Graph(s.ingress("shop", front, 80), testkit.Service(front, oldLabels), testkit.Deployment("web", oldLabels, "app:1", 1)), defaults)
+	s.Must(s.Client.Delete(t.Context(), s.Live(service(front))))
+
+	g := s.Graph(s.ingress("shop", "next", 80), testkit.Deployment("web", oldLabels, "app:1", 1), testkit.Service("next", newLabels))
+	// The dependency keeps the Service missing for as long as the route waits.
+	g.Add(testkit.Service(front, oldLabels), graph.DependsOn(g.Add(testkit.Deployment("next", newLabels, "app:never-ready", 1))))
+	s.applyUntilBroken(g, defaults)
+	s.wantBackend(front)
+}

@@ -64,6 +64,12 @@ func (r *routeRules) beforeWrite(v *objectVisit, hookStages []stage.Stage) []sta
 			if serves, err := mayServe(ctx, v.reader, id); serves || err != nil {
 				return progress, err
 			}
+			// A Service that someone has deleted is about to come back.
+			if service := v.env.ByID[id]; service != nil && !service.IsRef && service.State != resource.Absent {
+				if pods, err := handover.Selected(ctx, v.reader, service.Desired); err != nil || slices.ContainsFunc(pods, object.PodServes) {
+					return progress, apierror.IgnoreForbidden(err)
+				}
+			}
 		}
 		return stage.Progress{}, nil
 	}}
